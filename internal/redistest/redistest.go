@@ -1,0 +1,76 @@
+// Package redistest runs a real Redis server for a test, and breaks it on request.
+package redistest
+
+import (
+	"cmp"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice-proxy/sluice/internal/testenv"
+)
+
+// Server is a Redis server on loopback that keeps nothing on disk and ends with its test.
+type Server struct {
+	// Addr is the server's host:port.
+	Addr string
+
+	t       testing.TB
+	program string
+	args    []string
+	process *testenv.Process
+	client  *redis.Client
+}
+
+// Start runs $SLUICE_TEST_REDIS, or else redis-server, and returns once it accepts connections.
+// The args go to its command line, as in "--maxmemory", "2mb".
+func Start(t testing.TB, args ...string) *Server {
+	t.Helper()
+	s := &Server{
+		Addr:    testenv.FreeAddr(t),
+		t:       t,
+		program: testenv.Program(t, cmp.Or(os.Getenv("SLUICE_TEST_REDIS"), "redis-server")),
+	}
+	host, port, _ := net.SplitHostPort(s.Addr)
+	s.args = append([]string{"--bind", host, "--port", port, "--dir", t.TempDir(), "--save", ""}, args...)
+	s.start()
+	s.client = redis.NewClient(&redis.Options{Addr: s.Addr, ReadTimeout: testenv.Patience})
+	t.Cleanup(func() { _ = s.client.Close() })
+	return s
+}
+
+func (s *Server) start() {
+	s.t.Helper()
+	s.process = testenv.Start(s.t, exec.Command(s.program, s.args...))
+	// The log tells, where a PING would need the password or certificate that args may demand.
+	s.process.Await("it was ready", func() bool {
+		return strings.Contains(strings.ToLower(s.process.Output()), "ready to accept connections")
+	})
+}
+
+// URL returns the server's redis:// URL.
+func (s *Server) URL() string { return "redis://" + s.Addr }
+
+// Client returns the server's one client. It outlives restarts and is closed when the test ends.
+func (s *Server) Client() *redis.Client { return s.client }
+
+// Stop kills the server, so connections to it are refused.
+func (s *Server) Stop() { s.process.Kill() }
+
+// Restart stops the server if it runs, and starts an empty one on the same port.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.Stop()
+	s.start()
+}
+
+// Hang freezes the server: connections are still accepted, but nothing is answered.
+func (s *Server) Hang() { s.process.Signal(syscall.SIGSTOP) }
+
+// Resume ends a Hang. The server then runs the commands that it was sent meanwhile.
+func (s *Server) Resume() { s.process.Signal(syscall.SIGCONT) }
