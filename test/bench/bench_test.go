@@ -1,0 +1,68 @@
+package main
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestCountsExposeWrongAnswers(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		outcome outcome
+		load    loadReport
+		reached int
+		want    string
+	}{
+		"forwarded":       {forwarded, loadReport{Requests: 9000}, 9064, ""},
+		"silent":          {forwarded, loadReport{}, 0, "no request"},
+		"dropped":         {forwarded, loadReport{Requests: 9000, SocketErrors: 1}, 9000, "socket errors"},
+		"failed":          {forwarded, loadReport{Requests: 9000, Failures: 1}, 9000, "400 or more"},
+		"not forwarded":   {forwarded, loadReport{Requests: 9000}, 8999, "reached the upstream"},
+		"forwarded twice": {forwarded, loadReport{Requests: 9000}, 9065, "reached the upstream"},
+		"hit":             {cached, loadReport{Requests: 9000}, 0, ""},
+		"missed":          {cached, loadReport{Requests: 9000}, 1, "missed the cache"},
+		"limited":         {refused, loadReport{Requests: 9000, Failures: 8400}, 600, ""},
+		"over the limit":  {refused, loadReport{Requests: 9000, Failures: 8399}, 601, "admitted 601"},
+		"all refused":     {refused, loadReport{Requests: 9000, Failures: 9000}, 0, "admitted 0"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			subject := trial{
+				Scenario: scenario{Outcome: test.outcome, Connections: 64, Clients: 1, Limit: hundredPerSecond},
+				peer:     peer{limits: inRedis},
+			}
+			test.load.Duration = 5 * time.Second
+			err := subject.checkCounts(test.load, test.reached, 5100*time.Millisecond)
+			if test.want == "" {
+				assert.NoError(t, err)
+			} else {
+				assert.ErrorContains(t, err, test.want)
+			}
+		})
+	}
+}
+
+func TestSamplesExposeWrongAnswers(t *testing.T) {
+	t.Parallel()
+	hit, flood := scenario{Outcome: cached}, scenario{Outcome: refused}
+	refusal := answer{status: http.StatusTooManyRequests, header: http.Header{"Retry-After": {"1"}}}
+
+	assert.True(t, hit.accepts("/a", answer{status: http.StatusOK, body: hit.body("/a")}))
+	assert.False(t, hit.accepts("/a", answer{status: http.StatusOK, body: hit.body("/b")}))
+	assert.False(t, hit.accepts("/a", refusal))
+	assert.True(t, flood.accepts("/a", refusal))
+	assert.False(t, flood.accepts("/a", answer{status: http.StatusTooManyRequests}))
+}
+
+func TestTableComparesMedians(t *testing.T) {
+	t.Parallel()
+	measured := results{
+		{"hit", "sluice"}: {{rate: 900}, {rate: 100}, {rate: 300}},
+		{"hit", baseline}: {{rate: 110}, {rate: 90}},
+	}
+	table := measured.markdown(options{scenarios: []scenario{{name: "hit"}}, peers: []peer{{name: "sluice"}}})
+	assert.Contains(t, table, "| hit | sluice | 300 | 100–900 | 3.00x |")
+}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	samples    = 200
+	quietAfter = 50 * time.Millisecond // with no new request for this long, none is in flight
+)
+
+var complaint = regexp.MustCompile(`(?i).*\b(warn|error|crit|alert)\b.*`)
+
+// checkSamples sends requests like those of load.lua, and reads the answers in full.
+func (t *trial) checkSamples(ctx context.Context) error {
+	for i := range samples {
+		path := fmt.Sprintf("/api/items/%d", i%t.Scenario.Paths)
+		header := http.Header{
+			"X-Forwarded-For": {fmt.Sprintf("11.0.0.%d", i%t.Scenario.Clients)},
+			"User-Agent":      nil,
+		}
+		got, err := fetch(ctx, "http://"+t.Proxy.String()+path, header, requestTimeout)
+		if err != nil {
+			return err
+		}
+		if !t.Scenario.accepts(path, got) {
+			return fmt.Errorf("wrong answer to %s: %d %v %.200q", path, got.status, got.header, got.body)
+		}
+	}
+	return nil
+}
+
+func (s scenario) accepts(path string, got answer) bool {
+	if s.Outcome == refused && got.status == http.StatusTooManyRequests {
+		return got.header.Get("Retry-After") != ""
+	}
+	return got.status == http.StatusOK && got.body == s.body(path)
+}
+
+// checkCounts compares what wrk saw with the requests that reached the upstream within elapsed.
+func (t *trial) checkCounts(load loadReport, reached int, elapsed time.Duration) error {
+	s := t.Scenario
+	served := load.Requests - load.Failures
+	switch {
+	case load.Requests == 0:
+		return errors.New("no request was answered")
+	case load.SocketErrors > 0:
+		return fmt.Errorf("wrk had %d socket errors or timeouts", load.SocketErrors)
+	case s.Outcome != refused && load.Failures > 0:
+		return fmt.Errorf("%d of %d answers had a status of 400 or more", load.Failures, load.Requests)
+	case s.Outcome == cached && reached > 0:
+		return fmt.Errorf("%d requests missed the cache", reached)
+	case s.Outcome != cached && (reached < served || reached > served+s.Connections):
+		// wrk leaves at most one request a connection unanswered when it stops.
+		return fmt.Errorf("%d requests were served, but %d reached the upstream", served, reached)
+	case s.Outcome == refused && t.peer.limits != unlimited:
+		budget := s.Clients * s.Limit.Permits
+		most := budget * (int(elapsed/s.Limit.Period) + 1)
+		least := budget * int(load.Duration/s.Limit.Period) / 2
+		if reached < least || reached > most {
+			return fmt.Errorf("the limit admitted %d requests in %s, want %d to %d", reached, elapsed, least, most)
+		}
+	}
+	return nil
+}
+
+// checkLimiter catches a proxy that was fast because it gave up on Redis.
+func (t *trial) checkLimiter(ctx context.Context) error {
+	if line := complaint.FindString(t.proxy.log()); line != "" {
+		return fmt.Errorf("the proxy logged: %s", line)
+	}
+	if t.peer.limits != inRedis {
+		return nil
+	}
+	client := redis.NewClient(&redis.Options{Addr: t.Redis.String()})
+	defer client.Close()
+	keys, err := client.DBSize(ctx).Result()
+	if err == nil && keys == 0 {
+		return errors.New("the proxy kept no counts in Redis")
+	}
+	return err
+}
+
+// upstreamRequests returns how many requests the proxy has sent, once no more are arriving.
+func (t *trial) upstreamRequests(ctx context.Context) (int, error) {
+	previous := -1
+	for range requestTimeout / quietAfter {
+		page, err := download(ctx, "http://"+t.Upstream.String()+"/status", requestTimeout)
+		if err != nil {
+			return 0, err
+		}
+		var accepted, handled, requests int
+		_, totals, _ := strings.Cut(page, "requests\n")
+		if _, err := fmt.Sscan(totals, &accepted, &handled, &requests); err != nil {
+			return 0, fmt.Errorf("reading the upstream's status %q: %w", page, err)
+		}
+		t.statusReads++ // nginx counts these too
+		if requests -= t.statusReads; requests == previous {
+			return requests, nil
+		}
+		previous = requests
+		time.Sleep(quietAfter)
+	}
+	return 0, errors.New("requests still reach the upstream after the load has ended")
+}

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/procfs"
+)
+
+// need is a program on PATH or an absolute file name, and the Debian package that has it.
+type need struct{ name, debian string }
+
+var everyTrialNeeds = []need{
+	{"nginx", "nginx"},
+	{"redis-server", "redis-server"},
+	{"wrk", "wrk"},
+	{"taskset", "util-linux"},
+	{"setpriv", "util-linux"},
+}
+
+func (n need) met() bool {
+	if filepath.IsAbs(n.name) {
+		_, err := os.Stat(n.name)
+		return err == nil
+	}
+	_, err := exec.LookPath(n.name)
+	return err == nil
+}
+
+// machine is what all trials share.
+type machine struct {
+	proxyCore, loadCore uint64
+	binDir              string
+}
+
+// prepareMachine checks that the peers can run here, and puts those written in Go on PATH.
+func prepareMachine(ctx context.Context, peers []peer) (machine, error) {
+	self, err := procfs.Self()
+	if err != nil {
+		return machine{}, fmt.Errorf("the benchmark needs Linux: %w", err)
+	}
+	status, err := self.NewStatus()
+	if err != nil {
+		return machine{}, err
+	}
+	cores := status.CpusAllowedList
+	if len(cores) < 2 {
+		return machine{}, errors.New("the benchmark needs two cores")
+	}
+	binDir, err := os.MkdirTemp("", "sluice-bench-")
+	if err != nil {
+		return machine{}, err
+	}
+	m := machine{proxyCore: cores[0], loadCore: cores[1], binDir: binDir}
+	if err := m.provide(ctx, peers); err != nil {
+		m.close()
+		return machine{}, err
+	}
+	return m, nil
+}
+
+func (m machine) provide(ctx context.Context, peers []peer) error {
+	// Debian keeps nginx in /usr/sbin, which only root has on PATH.
+	if err := os.Setenv("PATH", m.binDir+":"+os.Getenv("PATH")+":/usr/sbin"); err != nil {
+		return err
+	}
+	if err := checkNeeds(peers); err != nil {
+		return err
+	}
+	for _, p := range peers {
+		if p.build == "" {
+			continue
+		}
+		log.Print("building ", p)
+		if out, err := exec.CommandContext(ctx, "go", "build", "-o", m.binDir, p.build).CombinedOutput(); err != nil {
+			return fmt.Errorf("building %s: %w\n%s", p, err, out)
+		}
+	}
+	return nil
+}
+
+func (m machine) close() { os.RemoveAll(m.binDir) }
+
+func checkNeeds(peers []peer) error {
+	needs := slices.Clone(everyTrialNeeds)
+	for _, p := range peers {
+		needs = append(needs, p.needs...)
+	}
+	var names, packages []string
+	for _, n := range slices.DeleteFunc(needs, need.met) {
+		names = append(names, n.name)
+		packages = append(packages, n.debian)
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return fmt.Errorf("missing %s\nOn Debian: apt-get install %s",
+		strings.Join(names, ", "), strings.Join(slices.Compact(packages), " "))
+}
+
+// pickAddresses sets each address to a different free port on loopback.
+func pickAddresses(addresses ...*netip.AddrPort) error {
+	for _, address := range addresses {
+		listener, err := net.Listen("tcp4", "127.0.0.1:0")
+		if err != nil {
+			return err
+		}
+		defer listener.Close() // held to the end, so that no port is picked twice
+		*address = netip.MustParseAddrPort(listener.Addr().String())
+	}
+	return nil
+}

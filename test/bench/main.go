@@ -1,0 +1,109 @@
+// Command bench times Sluice beside its peers, checks that their answers were
+// right, and prints a Markdown table. Run it from the repository, on Linux:
+//
+//	go run ./test/bench
+//
+// The proxy and Redis share one core; wrk and the upstream share another.
+// Every trial starts its own processes, and all traffic stays on loopback.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// options is what the command line asked for.
+type options struct {
+	rounds     int
+	duration   time.Duration
+	scenarios  []scenario
+	peers      []peer
+	profileDir string
+}
+
+func main() {
+	log.SetFlags(0)
+	opts := options{scenarios: scenarios, peers: peers}
+	flag.IntVar(&opts.rounds, "rounds", 5, "trials of each peer in each scenario")
+	flag.DurationVar(&opts.duration, "duration", 5*time.Second, "timed part of a trial, in whole seconds")
+	flag.StringVar(&opts.profileDir, "profile", "", "write a CPU profile of each of Sluice's trials to this `folder`")
+	subsetFlag("scenarios", &opts.scenarios)
+	subsetFlag("peers", &opts.peers)
+	flag.Parse()
+	if err := run(opts); err != nil {
+		log.Fatal("bench: ", err)
+	}
+}
+
+// subsetFlag defines a flag that narrows a table to the rows that it names.
+func subsetFlag[Row fmt.Stringer](name string, table *[]Row) {
+	all := *table
+	var known []string
+	for _, row := range all {
+		known = append(known, row.String())
+	}
+	flag.Func(name, "comma-separated `names` out of "+strings.Join(known, ","), func(list string) error {
+		*table = nil
+		for wanted := range strings.SplitSeq(list, ",") {
+			i := slices.Index(known, wanted)
+			if i < 0 {
+				return fmt.Errorf("%q is not one of %s", wanted, strings.Join(known, ", "))
+			}
+			*table = append(*table, all[i])
+		}
+		return nil
+	})
+}
+
+func run(opts options) error {
+	switch {
+	case flag.NArg() > 0:
+		return fmt.Errorf("unexpected argument %q", flag.Arg(0))
+	case opts.rounds < 1:
+		return errors.New("-rounds must be at least 1")
+	case opts.duration < time.Second || opts.duration%time.Second != 0:
+		return errors.New("-duration must be a whole number of seconds, at least 1s")
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+
+	host, err := prepareMachine(ctx, opts.peers)
+	if err != nil {
+		return err
+	}
+	defer host.close()
+
+	measured := results{}
+	for round := 1; round <= opts.rounds; round++ {
+		// Alternating the order spreads any drift of the machine over all peers.
+		order := slices.Clone(opts.peers)
+		if round%2 == 0 {
+			slices.Reverse(order)
+		}
+		for _, s := range opts.scenarios {
+			for _, p := range order {
+				t := trial{Scenario: s, peer: p, round: round, machine: host}
+				m, err := t.run(ctx, opts)
+				if ctx.Err() != nil {
+					return context.Cause(ctx)
+				}
+				if err != nil {
+					return fmt.Errorf("%s, %s: %w", s, p, err)
+				}
+				log.Printf("round %d/%d  %-8s %-10s %7.0f requests/s", round, opts.rounds, s, p, m.rate)
+				measured.add(s, p, m)
+			}
+		}
+	}
+	fmt.Print(measured.markdown(opts))
+	return nil
+}

@@ -1,0 +1,52 @@
+package main
+
+// peer is a proxy under test.
+type peer struct {
+	name     string
+	build    string   // Go package that provides the command's program, if any
+	command  string   // a template; runs in the folder of the rendered templates
+	needs    []need   // beyond what every trial needs
+	limits   limiting // how it enforces the scenario's limit
+	profiled bool     // serves pprof on the admin address
+}
+
+// limiting says where a peer keeps its counts.
+type limiting int
+
+const (
+	unlimited limiting = iota
+	inRedis
+)
+
+// baseline is the peer that ratios are taken against.
+const baseline = "nginx-lua"
+
+// nginxCommand wants the name of a configuration file after it.
+const nginxCommand = "nginx -p {{.Dir}} -e stderr -c "
+
+var peers = []peer{
+	{
+		name:     "sluice",
+		build:    "github.com/sluice-proxy/sluice/cmd/sluice",
+		command:  "sluice run sluice.yaml",
+		limits:   inRedis,
+		profiled: true,
+	},
+	{
+		name:    baseline,
+		command: nginxCommand + "nginx-lua.conf",
+		limits:  inRedis,
+		needs: []need{
+			{"/usr/lib/nginx/modules/ngx_http_lua_module.so", "libnginx-mod-http-lua"},
+			{"/usr/share/lua/5.1/nginx/redis.lua", "lua-nginx-redis"},
+		},
+	},
+	{
+		name:    "fasthttp",
+		build:   "github.com/sluice-proxy/sluice/test/bench/ceiling",
+		command: "ceiling -listen {{.Proxy}} -upstream {{.Upstream}} -outcome {{.Scenario.Outcome}}",
+		limits:  unlimited,
+	},
+}
+
+func (p peer) String() string { return p.name }

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+type row struct{ scenario, peer string }
+
+// results holds each row's measurements, one a round.
+type results map[row][]measurement
+
+func (r results) add(s scenario, p peer, m measurement) {
+	key := row{s.name, p.name}
+	r[key] = append(r[key], m)
+}
+
+func (r results) markdown(opts options) string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "| Scenario | Peer | Requests/s | Spread | vs %s | Proxy µs/request | Redis µs/request | Peak RSS, MiB | Load core |\n", baseline)
+	out.WriteString("|---|---|--:|--:|--:|--:|--:|--:|--:|\n")
+	for _, s := range opts.scenarios {
+		base := column(r[row{s.name, baseline}], requestRate)
+		for _, p := range opts.peers {
+			rounds := r[row{s.name, p.name}]
+			rates := column(rounds, requestRate)
+			ratio := "-"
+			if len(base) > 0 {
+				ratio = fmt.Sprintf("%.2fx", median(rates)/median(base))
+			}
+			fmt.Fprintf(&out, "| %s | %s | %.0f | %.0f–%.0f | %s | %.1f | %.1f | %.1f | %.0f%% |\n",
+				s, p, median(rates), slices.Min(rates), slices.Max(rates), ratio,
+				median(column(rounds, func(m measurement) float64 { return m.proxyMicros })),
+				median(column(rounds, func(m measurement) float64 { return m.redisMicros })),
+				median(column(rounds, func(m measurement) float64 { return m.peakMiB })),
+				median(column(rounds, func(m measurement) float64 { return m.loadPercent })))
+		}
+	}
+	fmt.Fprintf(&out, "\nMedians of %d × %s in alternating order. Spread is the slowest and the fastest round.\n", opts.rounds, opts.duration)
+	out.WriteString("Where the load core (wrk and the upstream) is near 100%, it set the pace, not the proxy.\n")
+	return out.String()
+}
+
+func requestRate(m measurement) float64 { return m.rate }
+
+func column(rounds []measurement, field func(measurement) float64) []float64 {
+	values := make([]float64, len(rounds))
+	for i, m := range rounds {
+		values[i] = field(m)
+	}
+	return values
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}

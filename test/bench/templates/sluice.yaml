@@ -1,0 +1,20 @@
+redis:
+  url: redis://{{.Redis}}
+admin:
+  listen: {{.Admin}}
+servers:
+  api:
+    listen: {{.Proxy}}
+    upstream: http://{{.Upstream}}
+    trusted_proxies: [loopback]
+    routes:
+      - match: /api/*
+        limits:
+          - name: client
+            rate: {{.Scenario.Limit.Permits}}/{{.Scenario.Limit.Period.Seconds}}s
+            key: "{client_ip}"
+{{- if eq .Scenario.Outcome "cached"}}
+      - match: GET /api/items/{id:int}
+        cache:
+          ttl: {200: 1h}
+{{- end}}
