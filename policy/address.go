@@ -1,0 +1,92 @@
+package policy
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+var (
+	listenKind    = scalar(`":8080"`, parseListen)
+	redisURLKind  = secret("redis://host:6379", parseRedisURL)
+	upstreamsKind = checked(nonEmpty(list(secret("http://127.0.0.1:8081", parseUpstream))), func(urls []*url.URL) error {
+		if len(urls) > 1 {
+			return errors.New("a server takes one URL")
+		}
+		return nil
+	})
+
+	hostSyntax     = regexp.MustCompile(`^[\w.-]*$`)
+	databaseSyntax = regexp.MustCompile(`^/?\d{0,9}$`)
+
+	errPort = errors.New("the port must be a number up to 65535")
+)
+
+// splitListen returns the host and port of a listener's address.
+func splitListen(text string) (string, uint16, error) {
+	host, digits, err := net.SplitHostPort(text)
+	if _, notIP := netip.ParseAddr(host); err != nil || notIP != nil && !hostSyntax.MatchString(host) {
+		return "", 0, errors.New(`write host:port, such as 127.0.0.1:8080, or ":8080" for every interface`)
+	}
+	port, err := strconv.ParseUint(digits, 10, 16)
+	if err != nil {
+		return "", 0, errPort
+	}
+	return host, uint16(port), nil
+}
+
+func parseListen(text string) (string, error) {
+	_, _, err := splitListen(text)
+	return text, err
+}
+
+func hasValidPort(u *url.URL) bool {
+	port, err := strconv.ParseUint(u.Port(), 10, 16)
+	return u.Port() == "" || err == nil && port > 0
+}
+
+func parseUpstream(text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	switch {
+	case err != nil || u.Scheme != "http" || u.Hostname() == "":
+		return nil, errors.New("must be an http:// URL, such as http://127.0.0.1:8081")
+	case !hasValidPort(u):
+		return nil, errPort
+	case u.User != nil:
+		return nil, errors.New("must not have a user or password")
+	case u.Path != "" && u.Path != "/", u.RawQuery != "", u.Fragment != "":
+		return nil, errors.New("must not have a path or query: the upstream gets each target as it was sent")
+	}
+	return &url.URL{Scheme: u.Scheme, Host: strings.TrimSuffix(u.Host, ":")}, nil
+}
+
+// parseRedisURL never passes on an error from url.Parse, which would quote the
+// password.
+func parseRedisURL(text string) (string, error) {
+	text = strings.TrimSpace(text) // A secret made from a file often ends in a newline.
+	if strings.EqualFold(text, "memory") {
+		return "", nil
+	}
+	u, err := url.Parse(text)
+	switch {
+	case err != nil || u.Fragment != "":
+		return "", errors.New("not a valid URL; write redis://host:6379, and percent-encode any / ? # or % in the password")
+	case u.Scheme == "unix":
+		if u.Path == "" {
+			return "", errors.New("the socket's path is missing, as in unix:///run/redis.sock")
+		}
+	case u.Scheme != "redis" && u.Scheme != "rediss":
+		return "", errors.New("must be memory, or start with redis://, rediss:// or unix://")
+	case u.Hostname() == "":
+		return "", errors.New("the host is missing, as in redis://host:6379")
+	case !hasValidPort(u):
+		return "", errPort
+	case !databaseSyntax.MatchString(u.Path):
+		return "", errors.New("the path must be a database number, as in redis://host:6379/0")
+	}
+	return text, nil
+}

@@ -1,0 +1,167 @@
+package policy
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// Pattern is one entry of a route's match: methods and a path with parameters.
+type Pattern struct {
+	position
+	text    string
+	methods []string // upper case; nil for every method
+	steps   []step
+	open    bool // ends in /*
+}
+
+// String returns the pattern as it was written.
+func (p *Pattern) String() string { return p.text }
+
+// A step matches one segment.
+type step struct {
+	kind stepKind
+	text string // a literal's key, or a parameter's name
+}
+
+type stepKind uint8
+
+// The kinds of step, most specific first.
+const (
+	literalStep stepKind = iota
+	intStep
+	uuidStep
+	untypedStep
+)
+
+const maxSteps = 64
+
+var (
+	patternKind = placed(scalar("GET /projects/{id:int}", parsePattern))
+
+	parameterSyntax = regexp.MustCompile(`^\{([A-Za-z_][\w-]*)(?::([^{}]+))?\}$`)
+	parameterTypes  = map[string]stepKind{"": untypedStep, "int": intStep, "uuid": uuidStep}
+
+	// A list, because a misspelt method would quietly match nothing.
+	knownMethods = strings.Fields(`GET HEAD POST PUT PATCH DELETE OPTIONS TRACE CONNECT QUERY PURGE
+		COPY LINK LOCK MERGE MKCALENDAR MKCOL MOVE PROPFIND PROPPATCH REPORT SEARCH UNLINK UNLOCK`)
+)
+
+func parsePattern(text string) (*Pattern, error) {
+	p := &Pattern{text: strings.TrimSpace(text)}
+	methods, path, found := strings.Cut(p.text, "/")
+	if !found || methods != "" && methods == strings.TrimSpace(methods) {
+		return nil, errors.New("write a path that starts with /, after any methods and a space, as in GET /projects")
+	}
+	if err := p.parseMethods(methods); err != nil {
+		return nil, err
+	}
+	for part := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' }) {
+		if err := p.parseStep(part); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+func (p *Pattern) parseMethods(text string) error {
+	for method := range strings.FieldsSeq(strings.ReplaceAll(strings.ToUpper(text), ",", " ")) {
+		if !slices.Contains(knownMethods, method) {
+			return fmt.Errorf("unknown method %s (name none to match every method); %s", quote(method), suggest(method, knownMethods))
+		}
+		p.methods = append(p.methods, method)
+		if method == "GET" {
+			p.methods = append(p.methods, "HEAD")
+		}
+	}
+	slices.Sort(p.methods)
+	p.methods = slices.Compact(p.methods)
+	return nil
+}
+
+func (p *Pattern) parseStep(part string) error {
+	switch {
+	case p.open, part != "*" && strings.Contains(part, "*") && !strings.Contains(part, "{"):
+		return errors.New("* stands alone at the end, as in /api/*; {name} takes one segment")
+	case part == "*":
+		p.open = true
+		return nil
+	case len(p.steps) == maxSteps:
+		return fmt.Errorf("a pattern has at most %d segments", maxSteps)
+	case strings.ContainsAny(part, "{}"), part[0] == ':':
+		return p.parseParameter(part)
+	case strings.ContainsAny(part, "?#;"):
+		return errors.New("a pattern matches the path alone, with no ?query, #fragment or ;parameters")
+	case strings.ContainsFunc(part, unicode.IsSpace):
+		return errors.New("write a space in a path as %20; several patterns go in a list")
+	}
+	var literal Path
+	if err := literal.Parse([]byte(part)); err != nil {
+		return err
+	}
+	p.steps = append(p.steps, step{literalStep, string(literal.segments[0].key)})
+	return nil
+}
+
+func (p *Pattern) parseParameter(part string) error {
+	parts := parameterSyntax.FindStringSubmatch(part)
+	if parts == nil {
+		return errors.New("a parameter is a whole segment, written {name}, {name:int} or {name:uuid}")
+	}
+	name := parts[1]
+	kind, known := parameterTypes[parts[2]]
+	if !known {
+		return fmt.Errorf("unknown parameter type %s; use int or uuid, or no type", quote(parts[2]))
+	}
+	if _, taken := plainSources[name]; taken {
+		return fmt.Errorf("{%s} already has a meaning in keys; give the parameter another name", name)
+	}
+	if p.parameter(name) >= 0 {
+		return fmt.Errorf("the parameter {%s} appears twice", name)
+	}
+	p.steps = append(p.steps, step{kind, name})
+	return nil
+}
+
+// parameter returns the index of the step called name, or -1.
+func (p *Pattern) parameter(name string) int {
+	return slices.IndexFunc(p.steps, func(s step) bool { return s.kind != literalStep && s.text == name })
+}
+
+// value returns a parameter's canonical value in a path that p matches.
+func (p *Pattern) value(name string, path *Path) []byte {
+	i := p.parameter(name)
+	switch s := &path.segments[i]; p.steps[i].kind {
+	case intStep:
+		return s.integer
+	case uuidStep:
+		return s.uuid
+	default:
+		return s.text
+	}
+}
+
+func (p *Pattern) allows(method []byte) bool {
+	return p.methods == nil || slices.ContainsFunc(p.methods, func(m string) bool {
+		return len(m) == len(method) && bytes.EqualFold([]byte(m), method)
+	})
+}
+
+// doubts reports whether p wants an integer at segment i, where the path has
+// something that only looks like a number.
+func (p *Pattern) doubts(path *Path, i int) bool {
+	return p.steps[i].kind == intStep && len(path.segments[i].integer) == 0
+}
+
+func (p *Pattern) hasDoubts(path *Path) bool {
+	for i := range p.steps {
+		if p.doubts(path, i) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,173 @@
+// Package policy turns a YAML file into a checked, compiled policy: routes that
+// match every spelling of a URL, key templates, rates and lifetimes.
+//
+// All the work is done by [Load]. A loaded policy never changes, so it is safe
+// for concurrent use, and a request only looks things up in it.
+package policy
+
+import (
+	"log/slog"
+	"net/url"
+	"time"
+)
+
+// Policy is a whole policy file.
+type Policy struct {
+	Redis   Redis
+	Admin   Admin
+	Log     Log
+	Servers []*Server // in the file's order
+
+	cached trie // the patterns of every route that has a cache
+}
+
+func (p *Policy) fields() []field {
+	return []field{
+		optional("redis", "Where replicas share their state.", &p.Redis, inline[Redis](), "{}"),
+		optional("admin", "The listener for probes, metrics and lock callbacks.", &p.Admin, inline[Admin](), "{}"),
+		optional("log", "What is logged, and in which form.", &p.Log, inline[Log](), "{}"),
+		required("servers", "The proxy's listeners, by name.", &p.Servers, serversKind),
+	}
+}
+
+// Redis says where shared state lives.
+type Redis struct {
+	URL     string // empty for memory; may hold a password
+	Prefix  string
+	Timeout time.Duration
+	Pause   time.Duration
+}
+
+func (r *Redis) fields() []field {
+	return []field{
+		optional("url", "A redis://, rediss:// or unix:// URL, or memory.", &r.URL, redisURLKind, "memory"),
+		optional("prefix", "The text that starts every key.", &r.Prefix, textKind, `"sluice:"`),
+		optional("timeout", "The longest that a Redis call may take.", &r.Timeout, durationKind(time.Millisecond), "500ms"),
+		optional("pause", "How long Redis is left alone after a failure.", &r.Pause, durationKind(time.Millisecond), "10s"),
+	}
+}
+
+// Admin describes the admin listener.
+type Admin struct {
+	Listen string
+}
+
+func (a *Admin) fields() []field {
+	return []field{
+		optional("listen", "The address of the admin listener.", &a.Listen, listenKind, "127.0.0.1:9901"),
+	}
+}
+
+// Log describes the process's log.
+type Log struct {
+	Level  slog.Level
+	Format string // "text", "json", or empty to choose by the output
+}
+
+func (l *Log) fields() []field {
+	return []field{
+		optional("level", "The least severe level that is logged.", &l.Level, levelKind, "info"),
+		optional("format", "The form of log lines; by default text on a terminal and JSON otherwise.", &l.Format, enum("text", "json"), unset),
+	}
+}
+
+// Server is one listener, with its upstream and routes.
+type Server struct {
+	Name           string
+	Listen         string
+	Upstream       []*url.URL // only a scheme and a host, whose port may be absent
+	TrustedProxies Networks   // nil when unset
+	Routes         []*Route
+
+	listenAt position
+	patterns trie
+}
+
+func (s *Server) fields() []field {
+	return []field{
+		required("listen", "The address to listen on.", &s.Listen, listenKind).at(&s.listenAt),
+		required("upstream", "The URL of the API behind this server.", &s.Upstream, upstreamsKind),
+		optional("trusted_proxies", "The peers whose X-Forwarded-For is believed.", &s.TrustedProxies, networksKind, unset),
+		optional("routes", "The rules for requests; every route that matches applies.", &s.Routes, list(section[Route]()), unset),
+	}
+}
+
+var serversKind = convert(mapOf(`{api: {listen: ":8080", upstream: "http://127.0.0.1:8081"}}`, parseName, section[Server]()), nameServers)
+
+func nameServers(pairs []pair[string, *Server]) []*Server {
+	servers := make([]*Server, len(pairs))
+	for i, p := range pairs {
+		p.value.Name = p.key
+		servers[i] = p.value
+	}
+	return servers
+}
+
+// Route is a set of rules for the requests that its patterns match.
+type Route struct {
+	Index      int    // in Server.Routes
+	Name       string // the text of the first pattern, for metrics
+	Limits     []*Limit
+	Cache      *Cache
+	Lock       *Lock
+	Invalidate []*Template
+
+	patterns []*Pattern
+}
+
+func (r *Route) fields() []field {
+	return []field{
+		required("match", "The requests that this route applies to, as [METHOD[,METHOD] ]/path.", &r.patterns, nonEmpty(list(patternKind))),
+		optional("limits", "Rate limits, which add to those of other matching routes.", &r.Limits, list(section[Limit]()), unset),
+		optional("cache", "Which answers are stored, and for how long.", &r.Cache, section[Cache](), unset),
+		optional("lock", "A lock that lets one request at a time through for each key.", &r.Lock, section[Lock](), unset),
+		optional("invalidate", "The cache tags that a write on this route invalidates.", &r.Invalidate, list(templateKind), unset),
+	}
+}
+
+// Limit is a budget of requests for each value of a key.
+type Limit struct {
+	Name   string
+	Rate   Rate
+	Key    *Template // never nil
+	Refund Statuses
+
+	rateAt position
+}
+
+func (l *Limit) fields() []field {
+	return []field{
+		required("name", "The label in metrics and headers; one name on several routes is one budget.", &l.Name, nameKind),
+		required("rate", "The most requests in any period, such as 100/s.", &l.Rate, rateKind).at(&l.rateAt),
+		optional("key", "What is counted separately; by default all requests share one budget.", &l.Key, templateKind, `""`),
+		optional("refund", "The statuses that give the permit back.", &l.Refund, statusesKind, unset),
+	}
+}
+
+// Cache says which of a route's answers are stored.
+type Cache struct {
+	TTL  Lifetimes // nil when unset
+	Tags []*Template
+}
+
+func (c *Cache) fields() []field {
+	return []field{
+		required("ttl", "The lifetime for each status; other statuses are not stored.", &c.TTL, lifetimesKind),
+		optional("tags", "The names by which entries are invalidated.", &c.Tags, list(templateKind), unset),
+	}
+}
+
+// Lock lets one request at a time through for each value of a key.
+type Lock struct {
+	Key    *Template
+	Lease  time.Duration
+	HoldOn Statuses
+}
+
+func (l *Lock) fields() []field {
+	return []field{
+		required("key", "What is locked; one key on several routes is one lock.", &l.Key, templateKind),
+		optional("lease", "How long the lock lasts when nobody renews or frees it.", &l.Lease, durationKind(100*time.Millisecond), "60s"),
+		optional("hold_on", "The statuses that mean the work goes on, so the lock stays held.", &l.HoldOn, statusesKind, "[202]"),
+	}
+}

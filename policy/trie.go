@@ -1,0 +1,80 @@
+package policy
+
+// A trie finds patterns segment by segment, so that the cost of matching does
+// not grow with the number of routes.
+type trie struct {
+	literals   map[string]*trie
+	parameters [untypedStep + 1]*trie // by kind of step
+	closed     ending                 // patterns that end here
+	open       ending                 // patterns that end here in /*
+}
+
+// An ending holds patterns that match exactly the same paths.
+type ending struct {
+	someMethods, everyMethod []Match
+}
+
+// insert adds m and returns the ending that now holds it.
+func (t *trie) insert(m Match) *ending {
+	for _, s := range m.Pattern.steps {
+		t = t.child(s)
+	}
+	e := &t.closed
+	if m.Pattern.open {
+		e = &t.open
+	}
+	if m.Pattern.methods == nil {
+		e.everyMethod = append(e.everyMethod, m)
+	} else {
+		e.someMethods = append(e.someMethods, m)
+	}
+	return e
+}
+
+func (t *trie) child(s step) *trie {
+	if s.kind != literalStep {
+		if t.parameters[s.kind] == nil {
+			t.parameters[s.kind] = new(trie)
+		}
+		return t.parameters[s.kind]
+	}
+	if t.literals == nil {
+		t.literals = map[string]*trie{}
+	}
+	if t.literals[s.text] == nil {
+		t.literals[s.text] = new(trie)
+	}
+	return t.literals[s.text]
+}
+
+// walk visits the patterns that fit segments, most specific first. An integer
+// parameter also takes what only looks like a number: see [Pattern.doubts].
+func (t *trie) walk(segments []segment, visit func(Match)) {
+	if len(segments) == 0 {
+		t.closed.each(visit)
+	} else {
+		s, rest := &segments[0], segments[1:]
+		if next := t.literals[string(s.key)]; next != nil {
+			next.walk(rest, visit)
+		}
+		if next := t.parameters[intStep]; next != nil && (len(s.integer) > 0 || looksLikeNumber(s.text)) {
+			next.walk(rest, visit)
+		}
+		if next := t.parameters[uuidStep]; next != nil && len(s.uuid) > 0 {
+			next.walk(rest, visit)
+		}
+		if next := t.parameters[untypedStep]; next != nil {
+			next.walk(rest, visit)
+		}
+	}
+	t.open.each(visit)
+}
+
+func (e *ending) each(visit func(Match)) {
+	for _, m := range e.someMethods {
+		visit(m)
+	}
+	for _, m := range e.everyMethod {
+		visit(m)
+	}
+}
