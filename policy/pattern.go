@@ -71,7 +71,7 @@ func parsePattern(text string) (*Pattern, error) {
 func (p *Pattern) parseMethods(text string) error {
 	for method := range strings.FieldsSeq(strings.ReplaceAll(strings.ToUpper(text), ",", " ")) {
 		if !slices.Contains(knownMethods, method) {
-			return fmt.Errorf("unknown method %s (name none to match every method); %s", quote(method), suggest(method, knownMethods))
+			return fmt.Errorf("unknown method (name none to match them all); %s", suggest(method, knownMethods))
 		}
 		p.methods = append(p.methods, method)
 		if method == "GET" {
@@ -115,7 +115,7 @@ func (p *Pattern) parseParameter(part string) error {
 	name := parts[1]
 	kind, known := parameterTypes[parts[2]]
 	if !known {
-		return fmt.Errorf("unknown parameter type %s; use int or uuid, or no type", quote(parts[2]))
+		return errors.New("unknown parameter type; use int or uuid, or no type")
 	}
 	if _, taken := plainSources[name]; taken {
 		return fmt.Errorf("{%s} already has a meaning in keys; give the parameter another name", name)

@@ -71,9 +71,9 @@ func parseVariable(text string) (Variable, error) {
 	source, ok := namedSources[prefix]
 	switch {
 	case !ok:
-		return Variable{}, fmt.Errorf("unknown source %s; %s", quote(prefix), suggest(prefix, []string{"header", "query", "cookie"}))
+		return Variable{}, fmt.Errorf("unknown word before the dot; %s", suggest(prefix, []string{"header", "query", "cookie"}))
 	case name == "", name != strings.TrimSpace(name), source != FromQuery && !tokenSyntax.MatchString(name):
-		return Variable{}, fmt.Errorf("%s is not a %s name", quote(name), prefix)
+		return Variable{}, fmt.Errorf("the text after the dot is not a %s name", prefix)
 	case source == FromHeader:
 		name = strings.ToLower(name)
 	}

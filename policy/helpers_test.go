@@ -1,0 +1,53 @@
+package policy
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+const password = "hunter2"
+
+func lookupTestEnv(name string) (string, bool) {
+	value, ok := map[string]string{
+		"REDIS_URL": "redis://:" + password + "@cache:6379/1",
+		"PASSWORD":  password,
+		"TRICKY":    "a: #b ${PASSWORD}",
+		"EMPTY":     "",
+	}[name]
+	return value, ok
+}
+
+func parse(text string) (*Policy, error) { return Parse("p.yaml", []byte(text), lookupTestEnv) }
+
+func mustParse(t testing.TB, text string) *Policy {
+	t.Helper()
+	p, err := parse(text)
+	require.NoError(t, err)
+	return p
+}
+
+func reference(t testing.TB) string {
+	t.Helper()
+	data, err := os.ReadFile("testdata/reference.yaml")
+	require.NoError(t, err)
+	return string(data)
+}
+
+// withRoutes returns a policy whose routes start on line 6, in column 9.
+func withRoutes(routes ...string) string {
+	const head = "servers:\n  api:\n    listen: :8080\n    upstream: http://api\n    routes:"
+	if len(routes) == 0 {
+		return head + " []\n"
+	}
+	return head + "\n      - " + strings.Join(routes, "\n      - ") + "\n"
+}
+
+func mustPath(t testing.TB, raw string) *Path {
+	t.Helper()
+	path := new(Path)
+	require.NoError(t, path.Parse([]byte(raw)))
+	return path
+}

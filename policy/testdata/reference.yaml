@@ -1,0 +1,34 @@
+redis:
+  url: ${REDIS_URL}              # redis://host:6379, or memory
+  prefix: "resourceapi:"
+
+servers:
+  api:
+    listen: :8080
+    upstream: http://127.0.0.1:8081
+    trusted_proxies: [private]
+    routes:
+      - match: /api/*
+        limits:
+          - {name: client, rate: 100/s, key: "{client_ip}"}
+
+      - match: GET /api/v2/projects/{id:int}/external
+        cache:
+          ttl: {200: 5m, 404: 30s}
+          tags: ["project:{id}"]
+
+      - match: GET /api/v2/sdlc-systems/{id:int}
+        cache:
+          ttl: {200: 10m}
+
+      - match: POST /api/v2/projects
+        invalidate: ["project:{created}"]
+
+      - match: PATCH /api/v2/projects/{id:int}
+        invalidate: ["project:{id}"]
+
+      - match: POST /api/v2/projects/{id:int}/sync
+        lock: {key: "project-sync:{id}", lease: 60s}   # the API frees it when the sync ends
+        limits:
+          - {name: sync, rate: 5/m, key: "{id}", refund: [404, 409]}
+        invalidate: ["project:{id}"]
