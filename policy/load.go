@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -101,9 +102,14 @@ func (d *decoder) reportSyntax(data []byte, err error) {
 	at := position{max(syntax.Mark.Line, 1), max(syntax.Mark.Column, 1)}
 	line := lineOf(data, at.line)
 	indent := line[:len(line)-len(bytes.TrimLeft(line, " \t"))]
+	pasted := findNoBreakSpace(data)
 	switch tab := bytes.IndexByte(indent, '\t'); {
 	case tab >= 0:
 		d.report(position{at.line, tab + 1}, "this line is indented with a tab; YAML needs spaces")
+	case bytes.HasPrefix(line, []byte("```")):
+		d.report(at, "this line is a Markdown code fence; remove it")
+	case pasted.line > 0 && pasted.line <= at.line:
+		d.report(at, "not valid YAML: %s; line %d has a no-break space in column %d, where YAML needs a plain one", syntax.Message, pasted.line, pasted.column)
 	case bareBraces.Match(line):
 		d.report(at, "not valid YAML: %s; %s", syntax.Message, quoteBraces)
 	case syntax.ContextMark.Line > 0 && syntax.ContextMark.Line != at.line:
@@ -111,6 +117,19 @@ func (d *decoder) reportSyntax(data []byte, err error) {
 	default:
 		d.report(at, "not valid YAML: %s", syntax.Message)
 	}
+}
+
+// findNoBreakSpace returns the first one outside a comment, or no position. Text
+// pasted from a web page has them, and the parser stumbles only on a later line.
+func findNoBreakSpace(data []byte) position {
+	number := 0
+	for line := range bytes.Lines(data) {
+		number++
+		if before, _, found := bytes.Cut(line, []byte("\u00a0")); found && !bytes.Contains(before, []byte("#")) {
+			return position{number, utf8.RuneCount(before) + 1}
+		}
+	}
+	return position{}
 }
 
 func lineOf(data []byte, number int) []byte {

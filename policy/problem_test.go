@@ -23,6 +23,8 @@ var problemCases = []struct{ name, text, at, cause string }{
 	{"two documents", withRoutes() + "---\nlog: {}", "6:1", "a second YAML document"},
 	{"tab", "servers:\n\tapi: {}", "2:1", "indented with a tab"},
 	{"tab after spaces", "servers:\n  api:\n    listen: :1\n  \tupstream: x", "4:3", "indented with a tab"},
+	{"code fence", "```yaml\nlog: {}\n```", "1:1", "Markdown code fence"},
+	{"no-break space", "redis:\n  url:\u00a0memory\n  prefix: a", "3:", "line 2 has a no-break space in column 7"},
 	{"open quote", "log:\n  level: \"info\n\n", "4:1", "starts on line 2"},
 	{"misspelt key", strings.Replace(withRoutes(), "upstream", "upstraem", 1), "4:5", "did you mean upstream?"},
 	{"unknown key", limitWith("rate: 1/s, colour: red"), "6:49", "use one of name, rate, key, refund"},
