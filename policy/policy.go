@@ -77,6 +77,9 @@ type Server struct {
 	Listen         string
 	Upstream       []*url.URL // only a scheme and a host, whose port may be absent
 	TrustedProxies Networks   // nil when unset
+	Timeouts       Timeouts
+	MaxHeader      int64
+	MaxBody        int64
 	Routes         []*Route
 
 	listenAt position
@@ -88,7 +91,22 @@ func (s *Server) fields() []field {
 		required("listen", "The address to listen on.", &s.Listen, listenKind).at(&s.listenAt),
 		required("upstream", "The URL of the API behind this server.", &s.Upstream, upstreamsKind),
 		optional("trusted_proxies", "The peers whose X-Forwarded-For is believed.", &s.TrustedProxies, networksKind, unset),
+		optional("timeouts", "How long each side may take.", &s.Timeouts, inline[Timeouts](), "{}"),
+		optional("max_header", "The largest header block, of a request or an answer.", &s.MaxHeader, sizeKind(4<<10, 16<<20), "48KiB"),
+		optional("max_body", "The largest request body.", &s.MaxBody, sizeKind(1, 1<<60), "1GiB"),
 		optional("routes", "The rules for requests; every route that matches applies.", &s.Routes, list(section[Route]()), unset),
+	}
+}
+
+// Timeouts bound the waits of a request.
+type Timeouts struct{ Connect, Response, Idle time.Duration }
+
+func (t *Timeouts) fields() []field {
+	timeout := durationKind(time.Millisecond)
+	return []field{
+		optional("connect", "The wait for a connection to the upstream.", &t.Connect, timeout, "2s"),
+		optional("response", "The wait for the upstream's headers, once it has the request.", &t.Response, timeout, "60s"),
+		optional("idle", "Any other silence, of the client or the upstream.", &t.Idle, timeout, "75s"),
 	}
 }
 

@@ -1,0 +1,26 @@
+// Sluice is a reverse proxy that gives an HTTP API shared rate limits, a shared
+// response cache and per-resource locks, from one YAML policy.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/alecthomas/kong"
+)
+
+type commands struct {
+	Run     runCommand     `cmd:"" help:"Serve a policy."`
+	Check   checkCommand   `cmd:"" help:"Report every problem in a policy."`
+	Version versionCommand `cmd:"" help:"Print the build."`
+}
+
+func main() {
+	command := kong.Parse(new(commands), kong.Name("sluice"), kong.ShortUsageOnError(),
+		kong.Description("Shared rate limits, a shared cache and locks in front of an HTTP API."))
+	if err := command.Run(); err != nil {
+		// With no prefix, so that editors recognise file:line:column.
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}

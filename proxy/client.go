@@ -1,0 +1,39 @@
+package proxy
+
+import (
+	"bytes"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/clientip"
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+)
+
+// identifyClient finds the client's address, and drops the fields that must not
+// go further. Every later phase thus sees what the upstream will see.
+func (r *request) identifyClient() {
+	in, trusted := r.in, r.site.TrustedProxies
+	r.address = clientip.Resolve(in, trusted, "X-Forwarded-For")
+	if !trusted.Contains(in.Peer) && clientip.DropForwarding(&in.Fields, "X-Forwarded-For") {
+		r.hintAtTrustedProxies()
+	}
+	if in.Fields.Lists("Connection", "upgrade") {
+		r.upgrade = in.Fields.Get("Upgrade")
+	}
+	r.trailers = in.Fields.Lists("TE", "trailers")
+	in.Fields.DropHopByHop()
+	r.host = r.arena.Keep(message.AppendLower(r.arena.Room(), hostName(in.Host)))
+}
+
+func (r *request) hintAtTrustedProxies() {
+	if peer := r.in.Peer; (peer.IsPrivate() || peer.IsLoopback()) && !r.server.hinted.Swap(true) {
+		r.log.Warn("forwarding headers from an untrusted peer are replaced; if it is your proxy, add it to trusted_proxies",
+			"server", r.site.Name, "peer", peer.String())
+	}
+}
+
+// hostName cuts off a port and a final dot.
+func hostName(host []byte) []byte {
+	if colon := bytes.LastIndexByte(host, ':'); colon > bytes.LastIndexByte(host, ']') {
+		host = host[:colon]
+	}
+	return bytes.TrimSuffix(host, []byte("."))
+}

@@ -1,0 +1,39 @@
+package proxy
+
+import (
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/forward"
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/wire"
+)
+
+// deliver adds the fields that every answer has, sends it, and counts the request.
+func (r *request) deliver() {
+	answer := r.answer
+	if !answer.Fields.Has("Date") {
+		answer.Fields.Add("Date", message.Date(r.arrived))
+	}
+	if !answer.Fields.Has("X-Trace-Id") {
+		answer.Fields.Add("X-Trace-Id", r.trace.ID)
+	}
+	r.claim.Describe(&answer.Fields, &r.arena)
+	// Counted first, so that whoever has the answer finds it in the metrics.
+	r.routeMetrics().observe(answer.Status, time.Since(r.arrived))
+
+	if answer.Status == http.StatusSwitchingProtocols {
+		r.client.Switch(answer, r.exchange.Tunnel())
+	} else if err := r.client.Respond(answer); err != nil && errors.As(err, new(wire.SourceError)) {
+		r.noteFailure(forward.AnswerFailure(err))
+	}
+}
+
+// routeMetrics returns those of the most specific route.
+func (r *request) routeMetrics() *routeMetrics {
+	if len(r.matches) == 0 {
+		return r.site.unrouted
+	}
+	return r.site.routes[r.matches[0].Route.Index].metrics
+}

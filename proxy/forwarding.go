@@ -1,0 +1,68 @@
+package proxy
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/clientip"
+	"github.com/sluice-proxy/sluice/proxy/internal/forward"
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+)
+
+// forward asks the upstream, and lets the cache have the answer.
+func (r *request) forward() {
+	r.prepareCall()
+	r.sent = true // in case of a panic
+	answer, failure := r.exchange.Do(&r.call)
+	if failure == nil {
+		if !answer.Fields.Has("Date") {
+			answer.Fields.Add("Date", message.Date(r.arrived))
+		}
+		if r.cached {
+			if err := r.lookup.Fill(answer); err != nil {
+				failure = forward.AnswerFailure(err)
+			}
+		}
+	}
+	if failure != nil {
+		r.sent = failure.Sent
+		r.noteFailure(failure)
+		r.refuse(failure.Problem)
+		return
+	}
+	r.answer, r.heard = answer, true
+}
+
+// prepareCall builds the upstream's request. Sluice's own fields go in after
+// the hop-by-hop ones went out, so a client cannot remove them.
+func (r *request) prepareCall() {
+	fields := append(r.call.Request.Fields[:0], r.in.Fields...)
+	clientip.AddForwarding(&fields, r.in, &r.arena)
+	r.trace.Pass(&fields)
+	if r.trailers {
+		fields.AddString("TE", "trailers")
+	}
+	if r.held != nil {
+		fields.AddString("Sluice-Lock-Token", r.held.token.Secret())
+	}
+	r.call = forward.Call{
+		Upstream:  r.site.upstream,
+		Request:   *r.in,
+		Upgrade:   r.upgrade,
+		Timeouts:  r.site.Timeouts,
+		MaxHeader: r.site.MaxHeader,
+		MaxBody:   r.plan.maxBody,
+		Client:    r.client,
+	}
+	r.call.Request.Fields = fields
+}
+
+func (r *request) noteFailure(failure *forward.Failure) {
+	level := slog.LevelDebug
+	if failure.ByUpstream() {
+		r.metrics.upstreamErrors.WithLabelValues(r.site.Name, failure.Kind()).Inc()
+		r.metrics.upstreamWarnings.Do(func() { level = slog.LevelWarn })
+	}
+	r.log.Log(context.Background(), level, "forwarding failed", "trace_id", string(r.trace.ID), "server", r.site.Name,
+		"status", failure.Problem.Status, "error", failure.Cause)
+}

@@ -1,0 +1,94 @@
+// Package admin is the admin listener: probes, metrics and lock callbacks.
+package admin
+
+import (
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/sluice-proxy/sluice/policy"
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+)
+
+// Controls is the proxy, as far as the admin listener needs it.
+type Controls interface {
+	Ready() bool
+	EndLock(token string) *message.Problem
+	RenewLock(token string) *message.Problem
+}
+
+// Server is the admin listener.
+type Server struct {
+	net.Listener
+	http     http.Server
+	controls Controls
+	log      *slog.Logger
+}
+
+// Open binds the admin address. Connections queue until Serve is called.
+func Open(config policy.Admin, controls Controls, metrics prometheus.Gatherer, log *slog.Logger) (*Server, error) {
+	listener, err := net.Listen("tcp", config.Listen)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{Listener: listener, controls: controls, log: log}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", ok)
+	mux.HandleFunc("GET /readyz", s.ready)
+	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
+	mux.Handle("DELETE /locks/{token}", callback(controls.EndLock))
+	mux.Handle("PUT /locks/{token}", callback(controls.RenewLock))
+	if listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
+		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	}
+	s.http = http.Server{
+		Handler:     mux,
+		ReadTimeout: 10 * time.Second,
+		IdleTimeout: 2 * time.Minute,
+		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+	}
+	return s, nil
+}
+
+// Serve answers requests until Close.
+func (s *Server) Serve() {
+	if err := s.http.Serve(s.Listener); !errors.Is(err, http.ErrServerClosed) {
+		s.log.Error("the admin listener failed", "error", err)
+	}
+}
+
+// Close stops the listener at once.
+func (s *Server) Close() error {
+	defer s.Listener.Close() // in case it was never served
+	return s.http.Close()
+}
+
+var errStopping = message.NewProblem(http.StatusServiceUnavailable, "Sluice is shutting down.")
+
+func ok(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) }
+
+func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
+	if s.controls.Ready() {
+		ok(w, r)
+	} else {
+		errStopping.ServeHTTP(w, r)
+	}
+}
+
+// callback serves a call by a lock's owner, whose token is all the proof that is needed.
+func callback(act func(token string) *message.Problem) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if problem := act(r.PathValue("token")); problem != nil {
+			problem.ServeHTTP(w, r)
+		} else {
+			w.WriteHeader(http.StatusNoContent)
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package cache
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"time"
+	"unsafe"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/wire"
+)
+
+// key identifies an entry.
+type key [16]byte
+
+// entry is a stored answer, or a signpost to the variants of one. It never changes once made.
+type entry struct {
+	terms
+	fetched time.Time
+	fields  message.Fields
+	body    []byte
+	// encoded is the entry as Redis has it. Fields and body point into it.
+	encoded []byte
+}
+
+// terms is the part of an entry that has a fixed size.
+type terms struct {
+	// Stamp is the versions that the entry's tags had before it was fetched.
+	Stamp version
+	// Status is zero in a signpost, whose Vary field says what tells the variants apart.
+	Status uint16
+	// InitialAge is the answer's age when it was fetched. The others count from then.
+	InitialAge, FreshFor, KeepFor time.Duration
+	HeadSize                      uint32
+}
+
+var (
+	termsSize  = binary.Size(terms{})
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
+
+// entryOverhead is about what the local cache needs for each entry besides its bytes.
+const entryOverhead = 256
+
+func (e *entry) weight() uint32 {
+	return uint32(entryOverhead + cap(e.encoded) + cap(e.fields)*int(unsafe.Sizeof(message.Field{})))
+}
+
+func (e *entry) isSignpost() bool { return e.Status == 0 }
+
+func (e *entry) timeLeft(now time.Time) time.Duration { return e.KeepFor - now.Sub(e.fetched) }
+
+// newEntry copies an answer's fields and body into an entry for k.
+func newEntry(k key, t terms, fetched time.Time, fields message.Fields, body []byte) *entry {
+	var head []byte
+	for _, f := range fields {
+		head = append(append(append(append(head, f.Name...), ':'), f.Value...), '\r', '\n')
+	}
+	t.HeadSize = uint32(len(head))
+	encoded, _ := binary.Append(make([]byte, 0, termsSize+len(head)+len(body)+crc32.Size), binary.BigEndian, &t)
+	encoded = append(append(encoded, head...), body...)
+	return viewEntry(binary.BigEndian.AppendUint32(encoded, checksum(k, encoded)), t, fetched)
+}
+
+// decodeEntry returns nil for anything but an entry that was made for k.
+func decodeEntry(k key, encoded []byte, timeLeft time.Duration) *entry {
+	end := len(encoded) - crc32.Size
+	if timeLeft <= 0 || end < termsSize || binary.BigEndian.Uint32(encoded[end:]) != checksum(k, encoded[:end]) {
+		return nil
+	}
+	var t terms
+	if _, err := binary.Decode(encoded, binary.BigEndian, &t); err != nil || int64(t.HeadSize) > int64(end-termsSize) {
+		return nil
+	}
+	return viewEntry(encoded, t, time.Now().Add(min(timeLeft-t.KeepFor, 0)))
+}
+
+func viewEntry(encoded []byte, t terms, fetched time.Time) *entry {
+	headEnd := termsSize + int(t.HeadSize)
+	fields, _ := wire.SplitFields(nil, encoded[termsSize:headEnd])
+	return &entry{terms: t, fetched: fetched, fields: fields, body: encoded[headEnd : len(encoded)-crc32.Size], encoded: encoded}
+}
+
+func checksum(k key, encoded []byte) uint32 {
+	return crc32.Update(crc32.Checksum(k[:], castagnoli), castagnoli, encoded)
+}

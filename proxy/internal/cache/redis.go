@@ -1,0 +1,121 @@
+package cache
+
+import (
+	"embed"
+	"encoding/binary"
+	"encoding/hex"
+	"time"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/store"
+)
+
+//go:embed lua
+var lua embed.FS
+
+var (
+	versionScript    = countingScript("version")
+	invalidateScript = countingScript("invalidate")
+	putScript        = countingScript("put")
+)
+
+func countingScript(name string) *store.Script {
+	usage, _ := lua.ReadFile("lua/usage.lua") // embedded, so both are there
+	source, _ := lua.ReadFile("lua/" + name + ".lua")
+	return store.NewScript(string(usage) + string(source))
+}
+
+// redisStorage keeps tags and entries in Redis.
+type redisStorage struct {
+	store *store.Store
+	topic store.Topic[*versionBatch]
+	// room is each group's share of the cache's size.
+	room int64
+}
+
+func newRedisStorage(s *store.Store, size int64) *redisStorage {
+	r := &redisStorage{store: s, room: size / int64(s.Groups())}
+	r.topic.New = func() *versionBatch { return newVersionBatch(r) }
+	s.OnOverflow(func(g store.Group) *store.Command { return r.invalidation(everything(int(g))) })
+	return r
+}
+
+func (r *redisStorage) groups() int { return r.store.Groups() }
+
+func (r *redisStorage) groupOf(id [16]byte) store.Group {
+	return store.Group(Tag(id).group(r.groups()))
+}
+
+func (r *redisStorage) keyOf(kind string, id [16]byte) string {
+	return r.store.Key(kind, r.groupOf(id), hex.EncodeToString(id[:]))
+}
+
+func (r *redisStorage) usageKey(id [16]byte) string { return r.store.Key("usage", r.groupOf(id), "") }
+
+func (r *redisStorage) tagCall(script *store.Script, tag Tag, args ...any) *store.Command {
+	return script.Call(3, append([]any{r.usageKey(tag), r.keyOf("tag", tag), r.keyOf("ends", tag)}, args...)...)
+}
+
+func (r *redisStorage) readVersions(trip *store.Trip, tags []versioned) {
+	for i := range tags {
+		tags[i].redis = r
+		r.store.Ask(trip, r.groupOf(tags[i].tag), &tags[i])
+	}
+}
+
+func (r *redisStorage) makeVersions(trip *store.Trip, tags []versioned, ttl time.Duration) bool {
+	commands := make([]*store.Command, len(tags))
+	for i, t := range tags {
+		commands[i] = r.tagCall(versionScript, t.tag, r.room, newVersion().encode(), ttl.Milliseconds())
+		r.store.AskAside(trip, r.groupOf(t.tag), commands[i])
+	}
+	trip.Wait()
+	for i, command := range commands {
+		tags[i].version = decodeVersion(command.Text())
+	}
+	return stampOf(tags) != 0
+}
+
+func (r *redisStorage) invalidation(tag Tag) *store.Command {
+	return r.tagCall(invalidateScript, tag).Insist("invalidate " + string(tag[:]))
+}
+
+func (r *redisStorage) invalidate(trip *store.Trip, tag Tag) {
+	r.store.Ask(trip, r.groupOf(tag), r.invalidation(tag))
+}
+
+func (r *redisStorage) schedule(trip *store.Trip, tag Tag, holder string, after time.Duration) {
+	command := r.tagCall(invalidateScript, tag, holder, after.Milliseconds())
+	r.store.Ask(trip, r.groupOf(tag), command.Insist("schedule "+string(tag[:])+holder+after.String()))
+}
+
+func (r *redisStorage) get(trip *store.Trip, k key) *entry {
+	name := r.keyOf("entry", k)
+	value, ttl := store.NewCommand("get", name), store.NewCommand("pttl", name)
+	r.store.AskAside(trip, r.groupOf(k), value)
+	r.store.AskAside(trip, r.groupOf(k), ttl)
+	trip.Wait()
+	// The age comes from the time left in Redis, so replicas' clocks need not agree.
+	left, _ := ttl.Val().(int64)
+	return decodeEntry(k, message.Bytes(value.Text()), time.Duration(left)*time.Millisecond)
+}
+
+func (r *redisStorage) put(trip *store.Trip, k key, e *entry) {
+	if ttl := e.timeLeft(time.Now()).Milliseconds(); ttl > 0 {
+		r.store.AskAside(trip, r.groupOf(k), putScript.Call(2, r.usageKey(k), r.keyOf("entry", k), r.room, e.encoded, ttl))
+	}
+}
+
+// versionMark starts a version in Redis, and tells it from junk.
+const versionMark = 0xf5
+
+func (v version) encode() []byte {
+	return binary.BigEndian.AppendUint64([]byte{versionMark}, uint64(v))
+}
+
+func decodeVersion(value string) version {
+	if len(value) != 9 || value[0] != versionMark {
+		return 0
+	}
+	return version(binary.BigEndian.Uint64(message.Bytes(value[1:])))
+}

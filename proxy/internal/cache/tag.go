@@ -1,0 +1,75 @@
+package cache
+
+import (
+	"crypto/sha256"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/sluice-proxy/sluice/policy"
+)
+
+// Tag names a set of entries. It is a hash, so no value in a tag's text is stored.
+type Tag [16]byte
+
+// NamedTag returns the tag for the plain text of one of a policy's tags.
+func NamedTag(text []byte) Tag { return hash(text) }
+
+// PathTag returns the tag of every spelling of a path. It uses room as scratch space.
+func PathTag(path *policy.Path, room []byte) Tag {
+	// No named tag has a control character.
+	return hash(path.AppendCanonical(append(room, 0)))
+}
+
+// everything returns the tag on all entries whose path tag is in one group.
+func everything(group int) Tag { return Tag{byte(group)} }
+
+func (t Tag) group(groups int) int { return int(t[0]) % groups }
+
+func hash(text []byte) [16]byte {
+	sum := sha256.Sum256(text)
+	return [16]byte(sum[:16])
+}
+
+// PackTags joins tags into bytes, for a lock to carry.
+func PackTags(tags []Tag) (packed []byte) {
+	for _, tag := range tags {
+		packed = append(packed, tag[:]...)
+	}
+	return packed
+}
+
+// UnpackTags undoes PackTags.
+func UnpackTags(packed []byte) (tags []Tag) {
+	for part := range slices.Chunk(packed, len(Tag{})) {
+		if len(part) == len(Tag{}) {
+			tags = append(tags, Tag(part))
+		}
+	}
+	return tags
+}
+
+// version is a tag's random value, and zero when it has none.
+type version uint64
+
+func newVersion() version { return version(rand.Uint64() | 1) }
+
+// versioned is a tag and what a request knows of its version.
+type versioned struct {
+	tag     Tag
+	version version
+	// known is whether the storage answered.
+	known bool
+	redis *redisStorage
+}
+
+// stampOf folds versions into one. It is zero, and matches no entry, if any tag has no version.
+func stampOf(tags []versioned) (stamp version) {
+	for _, t := range tags {
+		if t.version == 0 {
+			return 0
+		}
+		stamp = version(bits.RotateLeft64(uint64(stamp), 23)*0x9e3779b97f4a7c15) + t.version
+	}
+	return stamp | 1
+}

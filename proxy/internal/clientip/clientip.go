@@ -1,0 +1,80 @@
+// Package clientip works out who the client is, and tells the upstream.
+package clientip
+
+import (
+	"bytes"
+	"net/netip"
+
+	"github.com/sluice-proxy/sluice/policy"
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+)
+
+// Resolve returns the client's address. The header is read from the right, and
+// only for as long as each address on the way is a trusted proxy's.
+func Resolve(request *message.Request, trusted policy.Networks, header string) netip.Addr {
+	client := request.Peer
+	if !trusted.Contains(client) {
+		return client
+	}
+	forwarded := message.EqualFold([]byte("Forwarded"), header)
+	for i := len(request.Fields) - 1; i >= 0; i-- {
+		if !request.Fields[i].Is(header) {
+			continue
+		}
+		// Quotes do not hide a comma here: a client's stray quote must not swallow what proxies added after it.
+		for list := request.Fields[i].Value; len(list) > 0; {
+			comma := bytes.LastIndexByte(list, ',')
+			entry := bytes.TrimSpace(list[comma+1:])
+			list = list[:max(comma, 0)]
+			if len(entry) == 0 {
+				continue
+			}
+			if forwarded {
+				entry = forParameter(entry)
+			}
+			address, ok := parseAddress(entry)
+			if !ok {
+				return client
+			}
+			if client = address; !trusted.Contains(client) {
+				return client
+			}
+		}
+	}
+	return client
+}
+
+func forParameter(element []byte) []byte {
+	for len(element) > 0 {
+		var pair []byte
+		pair, element = message.CutMember(element, ';')
+		if name, value := message.CutPair(pair); message.EqualFold(name, "for") {
+			return value
+		}
+	}
+	return nil
+}
+
+// parseAddress reads an address with or without brackets, a port or a zone.
+func parseAddress(text []byte) (netip.Addr, bool) {
+	if rest, bracketed := bytes.CutPrefix(text, []byte("[")); bracketed {
+		var closed bool
+		if text, _, closed = bytes.Cut(rest, []byte("]")); !closed {
+			return netip.Addr{}, false
+		}
+	} else if host, port, _ := bytes.Cut(text, []byte(":")); bytes.IndexByte(port, ':') < 0 {
+		text = host
+	}
+	// Cut before parsing, which would keep the borrowed zone.
+	text, _, _ = bytes.Cut(text, []byte("%"))
+	address, err := netip.ParseAddr(message.String(text))
+	return address.Unmap(), err == nil
+}
+
+// AppendKey appends what a client is limited by: its IPv4 address, or its IPv6 network.
+func AppendKey(dst []byte, client netip.Addr, ipv6Prefix int) []byte {
+	if !client.Is6() || ipv6Prefix == client.BitLen() {
+		return client.AppendTo(dst)
+	}
+	return netip.PrefixFrom(client, ipv6Prefix).Masked().AppendTo(dst)
+}

@@ -1,0 +1,25 @@
+package forward
+
+import (
+	"time"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/wire"
+)
+
+// conn is a connection to a backend.
+type conn struct {
+	backend *backend
+	socket  *wire.Conn
+	// stream is what requests are written to and answers read from.
+	stream message.Duplex
+	opened time.Time
+	// idleAt is the connection's age when it last became idle.
+	idleAt time.Duration
+	reused bool
+}
+
+func (c *conn) close() {
+	_ = c.socket.Close()
+	c.backend.open.Add(-1)
+}

@@ -1,0 +1,233 @@
+package forward
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/sluice-proxy/sluice/policy"
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/wire"
+)
+
+// Call is a request and how to send it.
+type Call struct {
+	Upstream *Upstream
+	// Request has only end-to-end fields. An empty Host means the upstream's own.
+	Request message.Request
+	// Upgrade is the protocols that the client asks to switch to, if any.
+	Upgrade  []byte
+	Timeouts policy.Timeouts
+	// MaxHeader bounds the answer's header block, and MaxBody a request body of unknown length.
+	MaxHeader, MaxBody int64
+	// Client gets interim answers, unless it is nil.
+	Client message.Responder
+}
+
+// Exchange is one request's dealings with an upstream. Its zero value is ready
+// for use, and Close makes it so again. The answer borrows from it until then.
+type Exchange struct {
+	call   *Call
+	conn   *conn
+	writer wire.Writer
+	upload *upload
+	// requestSize is the size of the request as written, not counting a stream.
+	requestSize int
+
+	// sendThenAwait is bound once, as making it anew would allocate.
+	sendThenAwait func(fd uintptr) bool
+	attempted     bool
+	sendErr       error
+
+	reader *bufio.Reader
+	head   fasthttp.ResponseHeader
+	answer message.Response
+	body   body
+}
+
+const (
+	// unrepeatableMaxIdle keeps a request that cannot be sent twice off
+	// connections that are near any usual keep-alive timeout.
+	unrepeatableMaxIdle = 900 * time.Millisecond
+	// maxResends bounds the tries after a request may have reached a backend.
+	maxResends = 2
+)
+
+// Do sends the request and returns once the head of the final answer has come.
+func (x *Exchange) Do(call *Call) (*message.Response, *Failure) {
+	x.call = call
+	repeatable := call.Request.Safe() && call.Request.Body.Rest == nil
+	maxIdle := idleLimit
+	if !repeatable {
+		maxIdle = unrepeatableMaxIdle
+	}
+	for resends := 0; ; {
+		var err error
+		if x.conn, err = call.Upstream.connect(call.Timeouts.Connect, maxIdle); err != nil {
+			return nil, connectFailure(err)
+		}
+		if err = x.send(); err == nil {
+			if err = x.readAnswer(); err != nil {
+				return nil, x.fail(err)
+			}
+			return &x.answer, nil
+		}
+		if errors.Is(err, errStale) { // nothing was sent, and the pool is one shorter
+			x.dropConn()
+			continue
+		}
+		mayResend := x.conn.reused && !wire.IsTimeout(err) && (repeatable || x.neverArrived(err))
+		if resends++; !mayResend || resends > maxResends {
+			return nil, x.fail(err)
+		}
+		x.dropConn()
+		maxIdle = 0
+	}
+}
+
+// neverArrived reports whether the upstream closed the connection before any
+// of the request reached it: its goodbye acknowledged none of the bytes.
+func (x *Exchange) neverArrived(err error) bool {
+	body := &x.call.Request.Body
+	return errors.Is(err, io.EOF) && body.Rest == nil && x.conn.socket.Unacknowledged() >= x.requestSize
+}
+
+// send writes the request and waits for the first byte of an answer.
+func (x *Exchange) send() error {
+	c, call := x.conn, x.call
+	x.writeHead()
+	x.reader = readerFor(x.reader, c.stream, call.MaxHeader)
+	c.socket.ReadTimeout, c.socket.WriteTimeout = call.Timeouts.Response, call.Timeouts.Idle
+	if x.sendThenAwait == nil {
+		x.sendThenAwait = x.onSocketReady
+	}
+	x.attempted, x.sendErr = false, nil
+	if err := c.socket.Await(x.sendThenAwait); err != nil {
+		return err
+	}
+	if x.sendErr != nil {
+		return x.sendErr
+	}
+	if call.Request.Body.Rest != nil {
+		x.upload = startUpload(x)
+	}
+	_, err := x.reader.Peek(1)
+	return err
+}
+
+// onSocketReady checks a reused connection, writes the request, and has the
+// caller sleep until there is something to read. The check thus takes the
+// place of the fruitless read that would come before that sleep.
+func (x *Exchange) onSocketReady(fd uintptr) (done bool) {
+	if x.attempted {
+		return true
+	}
+	x.attempted = true
+	if x.conn.reused && !wire.Quiet(fd) {
+		x.sendErr = errStale
+		return true
+	}
+	body := &x.call.Request.Body
+	if body.Rest != nil {
+		return true
+	}
+	x.sendErr = x.writer.Send(x.conn.stream, body, wire.Plain)
+	// News on a new connection may predate the wait, so only a read can be trusted there.
+	return x.sendErr != nil || !x.conn.reused
+}
+
+func (x *Exchange) writeHead() {
+	request, w := &x.call.Request, &x.writer
+	w.RequestLine(request.Method, request.Target)
+	if len(request.Host) > 0 {
+		w.Field("Host", request.Host)
+	} else {
+		w.Field("Host", x.conn.backend.host)
+	}
+	w.Fields(request.Fields)
+	if len(x.call.Upgrade) > 0 {
+		w.Field("Connection", []byte("Upgrade"))
+		w.Field("Upgrade", x.call.Upgrade)
+	}
+	w.EndHead(request.Body.Length, framingOf(&request.Body))
+	x.requestSize = w.Len() + len(request.Body.Bytes)
+}
+
+func framingOf(body *message.Body) wire.Framing {
+	if body.Rest != nil && body.Length < 0 {
+		return wire.Chunked
+	}
+	return wire.Plain
+}
+
+const maxInterimAnswers = 16
+
+// readAnswer passes on interim answers and reads the head of the final one.
+func (x *Exchange) readAnswer() error {
+	for range maxInterimAnswers {
+		if err := x.readHead(); err != nil {
+			return err
+		}
+		switch status := x.answer.Status; {
+		case status >= http.StatusOK:
+			x.upload.answered()
+			return x.openBody()
+		case status == http.StatusSwitchingProtocols:
+			return x.acceptUpgrade()
+		case status != http.StatusContinue && x.call.Client != nil:
+			x.answer.Fields.DropHopByHop()
+			x.call.Client.Inform(&x.answer)
+		}
+	}
+	return errEndless1xx
+}
+
+func (x *Exchange) readHead() error {
+	x.head.DisableNormalizing()
+	x.head.SetNoDefaultContentType(true)
+	if err := x.head.Read(x.reader); err != nil {
+		return redact(err)
+	}
+	answer := &x.answer
+	answer.Reset(x.head.StatusCode())
+	if answer.Status < http.StatusContinue {
+		return errBadStatus
+	}
+	answer.Reason, answer.Body.Length = x.head.StatusMessage(), message.UnknownLength
+	for name, value := range x.head.All() {
+		if message.EqualFold(name, "Content-Length") {
+			answer.Body.Length = int64(x.head.ContentLength())
+		} else if isName(name) {
+			answer.Fields = append(answer.Fields, message.Field{Name: name, Value: value})
+		}
+	}
+	return nil
+}
+
+func (x *Exchange) fail(cause error) *Failure {
+	if clientErr := x.upload.clientError(); clientErr != nil {
+		cause = clientErr
+	}
+	x.dropConn()
+	return AnswerFailure(cause)
+}
+
+// dropConn closes the connection, and waits until nothing reads the client's body any more.
+func (x *Exchange) dropConn() {
+	if x.conn != nil {
+		x.conn.close()
+		x.upload.stop()
+		x.conn, x.upload = nil, nil
+	}
+}
+
+// Close ends the exchange. A connection whose answer was not read to its end is closed.
+func (x *Exchange) Close() {
+	x.dropConn()
+	releaseReader(x.reader)
+	x.call, x.reader = nil, nil
+}

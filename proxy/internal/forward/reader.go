@@ -1,0 +1,55 @@
+package forward
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/wire"
+)
+
+// readers belong to exchanges, not connections, so idle connections hold none.
+var readers sync.Pool
+
+func readerFor(reader *bufio.Reader, from io.Reader, size int64) *bufio.Reader {
+	if reader == nil {
+		reader, _ = readers.Get().(*bufio.Reader)
+	}
+	if reader == nil || reader.Size() < int(size) {
+		return bufio.NewReaderSize(from, int(size))
+	}
+	reader.Reset(from)
+	return reader
+}
+
+func releaseReader(reader *bufio.Reader) {
+	if reader != nil {
+		reader.Reset(nil)
+		readers.Put(reader)
+	}
+}
+
+var (
+	errLongHead  = errors.New("the upstream's header block is larger than max_header")
+	errMalformed = errors.New("the upstream's header block is cut short or malformed")
+)
+
+// redact replaces a parser's error, which quotes the answer, cookies and all.
+func redact(err error) error {
+	var small *fasthttp.ErrSmallBuffer
+	switch {
+	case wire.IsTimeout(err):
+		return fasthttp.ErrTimeout
+	case errors.As(err, &small):
+		return errLongHead
+	default:
+		return errMalformed
+	}
+}
+
+// isName tells field names from the ones with a space in them, which fasthttp lets through.
+func isName(name []byte) bool { return bytes.IndexByte(name, ' ') < 0 }

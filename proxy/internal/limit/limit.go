@@ -1,0 +1,60 @@
+// Package limit decides whether a request is within its limits, exactly and
+// all or nothing, from memory or across replicas in Redis.
+package limit
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/store"
+)
+
+// storage keeps budgets' states.
+type storage interface {
+	// apply carries out one request's ops, at once or when the trip is made.
+	// Permits are taken only if all of them can be.
+	apply(trip *store.Trip, ops []op)
+}
+
+// Limiter holds the counts of all limits. It outlives any one policy.
+type Limiter struct {
+	storage   storage
+	refusals  refusals
+	decisions *prometheus.CounterVec
+	rules     atomic.Uint32
+
+	mu      sync.Mutex
+	budgets map[string]*budget
+}
+
+// New returns a limiter on Redis, or in memory for up to maxKeys keys if redis is nil.
+func New(redis *store.Store, maxKeys int, registry prometheus.Registerer) *Limiter {
+	l := &Limiter{
+		storage: newMemory(maxKeys, steadyClock()),
+		budgets: map[string]*budget{},
+		decisions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+			Name: "sluice_limit_decisions_total",
+			Help: "Decisions of each limit.",
+		}, []string{"limit", "decision"}),
+	}
+	if redis != nil {
+		l.storage = newRedisStorage(redis, nil)
+	}
+	return l
+}
+
+// micros is a time or a duration in microseconds, the unit of Redis's clock.
+type micros int64
+
+func microsOf(d time.Duration) micros    { return micros(d.Microseconds()) }
+func (m micros) duration() time.Duration { return time.Duration(m) * time.Microsecond }
+
+// steadyClock tells Unix time, but does not follow steps of the system's clock.
+func steadyClock() func() micros {
+	start := time.Now()
+	return func() micros { return micros(start.UnixMicro()) + microsOf(time.Since(start)) }
+}

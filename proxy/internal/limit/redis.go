@@ -1,0 +1,84 @@
+package limit
+
+import (
+	_ "embed"
+	"slices"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/store"
+)
+
+//go:embed decide.lua
+var decideSource string
+
+var decideScript = store.NewScript(decideSource)
+
+// redisStorage keeps states in Redis, and has one script call decide all of a round's ops.
+type redisStorage struct {
+	store *store.Store
+	topic store.Topic[*batch]
+	// clock stands in for Redis's in tests.
+	clock func() micros
+}
+
+func newRedisStorage(s *store.Store, clock func() micros) *redisStorage {
+	r := &redisStorage{store: s, clock: clock}
+	r.topic.New = func() *batch { return &batch{storage: r} }
+	return r
+}
+
+// apply chains the ops that one script call can decide together, and asks each chain.
+func (r *redisStorage) apply(trip *store.Trip, ops []op) {
+	for i := range ops {
+		o := &ops[i]
+		o.redis, o.group, o.next = r, r.store.GroupOf(o.key), nil
+		previous := i - 1
+		for previous >= 0 && r.store.Slot(ops[previous].group) != r.store.Slot(o.group) {
+			previous--
+		}
+		if previous >= 0 {
+			ops[previous].next = o
+		} else {
+			r.store.Ask(trip, o.group, o)
+		}
+	}
+}
+
+// Join implements store.Question for the first op of a chain.
+func (o *op) Join(round *store.Round) { o.redis.topic.In(round).add(o) }
+
+// opsPerCall keeps a call's results within what Lua can unpack.
+const opsPerCall = 1024
+
+// batch is a round's ops, as few script calls.
+type batch struct {
+	storage *redisStorage
+	calls   []*call // those past the length are kept for reuse
+}
+
+func (b *batch) add(chain *op) {
+	slot := b.storage.store.Slot(chain.group)
+	i := slices.IndexFunc(b.calls, func(c *call) bool { return c.slot == slot && len(c.steps) < opsPerCall })
+	if i < 0 {
+		i = len(b.calls)
+		if b.calls = slices.Grow(b.calls, 1)[:i+1]; b.calls[i] == nil {
+			b.calls[i] = newCall(b.storage)
+		}
+		b.calls[i].slot = slot
+	}
+	for o := chain; o != nil; o = o.next {
+		b.calls[i].add(o)
+	}
+}
+
+func (b *batch) Send(round *store.Round) {
+	for _, c := range b.calls {
+		round.Add(c.encode())
+	}
+}
+
+func (b *batch) Receive() {
+	for _, c := range b.calls {
+		c.decode()
+	}
+	b.calls = b.calls[:0]
+}

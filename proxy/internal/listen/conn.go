@@ -1,0 +1,98 @@
+package listen
+
+import (
+	"io"
+	"net"
+	"net/netip"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/wire"
+)
+
+// conn is a client's connection. While it waits for a request without a
+// session, it holds no buffer and only a small stack.
+type conn struct {
+	listener *Listener
+	socket   *wire.Conn
+	// stream is what requests are read from and answers written to.
+	stream message.Duplex
+	peer   netip.Addr
+
+	// idle is whether the connection is between requests.
+	idle atomic.Bool
+	// early is a byte that was read while waiting, before anyone asked for it.
+	early    [1]byte
+	hasEarly bool
+}
+
+func newConn(l *Listener, tcp *net.TCPConn) *conn {
+	socket := wire.NewConn(tcp)
+	return &conn{listener: l, socket: socket, stream: socket, peer: addressOf(tcp.RemoteAddr())}
+}
+
+func addressOf(addr net.Addr) netip.Addr {
+	tcp, _ := addr.(*net.TCPAddr)
+	return tcp.AddrPort().Addr().Unmap().WithZone("")
+}
+
+func (c *conn) open() { c.serve(c.headTimeout()) }
+
+// serve waits for a request and runs a session from there.
+func (c *conn) serve(patience time.Duration) {
+	parked := false
+	defer func() {
+		if cause := recover(); cause != nil {
+			c.listener.log.Error("panic on a connection", "panic", cause, "stack", string(debug.Stack()))
+		}
+		if parked {
+			go c.serve(c.idleTimeout()) // a new goroutine sheds the stack that requests grew
+		} else {
+			c.close()
+		}
+	}()
+	c.idle.Store(true)
+	c.socket.ReadTimeout = patience
+	parked = c.awaitByte() == nil && c.runSession()
+}
+
+// awaitByte returns when the client has sent something, or has gone.
+func (c *conn) awaitByte() error {
+	if c.hasEarly {
+		return nil
+	}
+	_, err := io.ReadFull(c.stream, c.early[:])
+	c.hasEarly = err == nil
+	return err
+}
+
+func (c *conn) idleTimeout() time.Duration { return c.listener.handler.Settings().Timeouts.Idle }
+
+// maxHeadTime bounds a whole header block, so that trickling it holds no connection for long.
+const maxHeadTime = 20 * time.Second
+
+func (c *conn) headTimeout() time.Duration { return min(c.idleTimeout(), maxHeadTime) }
+
+const lingerTime = time.Second
+
+// linger discards what the client is still sending. Closing with unread input
+// would reset the connection, and could take the answer with it.
+func (c *conn) linger() {
+	_ = c.stream.CloseWrite()
+	c.socket.Untime()
+	_ = c.socket.SetReadDeadline(time.Now().Add(lingerTime))
+	_, _ = io.Copy(io.Discard, c.socket)
+}
+
+// reset closes the connection in a way that no client takes for the end of a body.
+func (c *conn) reset() {
+	_ = c.socket.Conn.(*net.TCPConn).SetLinger(0)
+	_ = c.socket.Close()
+}
+
+func (c *conn) close() {
+	_ = c.stream.Close()
+	c.listener.forget(c)
+}

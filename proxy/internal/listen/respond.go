@@ -1,0 +1,106 @@
+package listen
+
+import (
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/wire"
+)
+
+// Inform implements message.Responder.
+func (s *session) Inform(answer *message.Response) {
+	if !s.ctx.Request.Header.IsHTTP11() {
+		return
+	}
+	s.writer.StatusLine(answer.Status, answer.Reason)
+	s.writer.Fields(answer.Fields)
+	s.writer.EndHead(message.UnknownLength, wire.Plain)
+	_ = s.writer.Send(s.stream, &message.Body{}, wire.Plain) // the final answer meets the same error
+}
+
+// Respond implements message.Responder.
+func (s *session) Respond(answer *message.Response) error {
+	body, framing, http11 := answer.Body, wire.Plain, s.ctx.Request.Header.IsHTTP11()
+	if s.request.Body.Rest != nil && !s.upload.whole.Load() {
+		s.unread = true
+	}
+	s.closing = s.closing || s.unread || s.listener.draining.Load()
+	endsByClose := false
+	switch {
+	case answer.Status == http.StatusNoContent:
+		body = message.Body{Length: message.UnknownLength}
+	case message.Bodiless(answer.Status) || s.request.Is(http.MethodHead):
+		body = message.Body{Length: body.Length}
+	case body.Length < 0 && http11:
+		framing = wire.Chunked
+	case body.Length < 0:
+		s.closing, endsByClose = true, true
+	}
+
+	s.writer.StatusLine(answer.Status, answer.Reason)
+	s.writer.Fields(answer.Fields)
+	if s.closing {
+		s.writer.Field("Connection", []byte("close"))
+	} else if !http11 {
+		s.writer.Field("Connection", []byte("keep-alive"))
+	}
+	s.writer.EndHead(body.Length, framing)
+
+	if body.Rest != nil && !s.unread {
+		defer s.watchForHangUp(body.Rest)()
+	}
+	err := s.writer.Send(s.stream, &body, framing)
+	if err != nil {
+		s.closing = true
+		if endsByClose {
+			s.reset()
+		}
+	}
+	return err
+}
+
+// watchDelay spares short streams the watcher, and clients that half-close after their request.
+const watchDelay = time.Second
+
+// watchForHangUp ends a stream when the client leaves, which no write would notice while the stream is silent.
+func (s *session) watchForHangUp(stream message.Stream) (stop func()) {
+	s.socket.ReadTimeout = 0
+	s.socket.Resume()
+	done := make(chan struct{})
+	timer := time.AfterFunc(watchDelay, func() {
+		defer close(done)
+		if err := s.awaitByte(); err != nil && !wire.IsTimeout(err) {
+			stream.Interrupt()
+		}
+	})
+	return func() {
+		if !timer.Stop() {
+			s.socket.Interrupt()
+			<-done
+			s.socket.Resume()
+		}
+	}
+}
+
+// Switch implements message.Responder.
+func (s *session) Switch(answer *message.Response, relay func(client message.Duplex)) {
+	s.Inform(answer)
+	s.socket.Untime()
+	s.tunnel = make(chan struct{})
+	s.ctx.HijackSetNoResponse(true)
+	s.ctx.Hijack(func(hijacked net.Conn) {
+		defer close(s.tunnel)
+		relay(switched{hijacked, s.stream})
+	})
+}
+
+// switched reads through fasthttp, which may hold bytes that followed the handshake.
+type switched struct {
+	buffered io.Reader
+	message.Duplex
+}
+
+func (s switched) Read(p []byte) (int, error) { return s.buffered.Read(p) }

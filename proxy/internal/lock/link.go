@@ -1,0 +1,78 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/go-redsync/redsync/v4/redis"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/store"
+)
+
+// link is redsync's way to Redis for one token. It goes through the store, so
+// that locks share round trips, the timeout and the pause with all else.
+type link struct {
+	store *store.Store
+	trip  *store.Trip
+	group store.Group
+	token *Token
+	key   string
+	// mayHold is whether the token may own the lock, so that a release has to get through.
+	mayHold bool
+}
+
+// acquireScript is SET NX, except that a value that is no lease does not hold the lock.
+var acquireScript = store.NewScript(`
+local owner = redis.pcall('GET', KEYS[1])
+if type(owner) == 'string' and string.find(owner, ARGV[3], 1, true) == 1 and redis.call('PTTL', KEYS[1]) >= 0 then
+  return 0
+end
+redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+return 1`)
+
+func (l *link) run(command *store.Command) (*store.Command, error) {
+	if l.store.Run(l.trip, l.group, command).Unanswered() {
+		return command, ErrUnavailable
+	}
+	return command, nil
+}
+
+func (l *link) SetNX(name, value string, expiry time.Duration) (bool, error) {
+	reply, err := l.run(acquireScript.Call(1, name, value, expiry.Milliseconds(), tokenPrefix))
+	// After a timeout the script may have run. Redsync then releases by the token.
+	l.mayHold = reply.Failed() && !errors.Is(reply.Err(), store.ErrUnavailable)
+	if reply.Failed() {
+		err = ErrUnavailable
+	}
+	return reply.Val() == int64(1), err
+}
+
+func (l *link) Eval(script *redis.Script, keysAndArgs ...any) (any, error) {
+	command := store.NewScript(script.Src).Call(script.KeyCount, keysAndArgs...)
+	if l.mayHold {
+		command.Insist("release " + l.token.Holder())
+	}
+	reply, err := l.run(command)
+	if reply.Failed() {
+		return int64(0), err
+	}
+	return reply.Val(), nil
+}
+
+func (l *link) Get(name string) (string, error) {
+	reply, err := l.run(store.NewCommand("get", name))
+	return reply.Text(), err
+}
+
+// Redsync's mutexes call none of these.
+
+func (*link) Set(string, string) (bool, error)   { return false, errors.ErrUnsupported }
+func (*link) PTTL(string) (time.Duration, error) { return 0, errors.ErrUnsupported }
+func (*link) ScriptLoad(*redis.Script) error     { return nil }
+func (*link) Close() error                       { return nil }
+
+// pool hands redsync the link.
+type pool struct{ link *link }
+
+func (p pool) Get(context.Context) (redis.Conn, error) { return p.link, nil }

@@ -1,0 +1,125 @@
+// Package lock lets one request at a time through for a key, in memory or
+// across replicas in Redis. A lock is a lease, owned by a token.
+package lock
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/store"
+)
+
+// The outcomes, other than success, of what a Locker does.
+var (
+	ErrHeld        = errors.New("the lock is held")
+	ErrNotOwner    = errors.New("the token does not own the lock")
+	ErrUnavailable = errors.New("the lock's store is unavailable")
+)
+
+// storage keeps the leases.
+type storage interface {
+	acquire(*store.Trip, *Token) error
+	// renew starts the lease anew. It never brings back a lock that has ended.
+	renew(*store.Trip, *Token) error
+	// owns also returns what was attached.
+	owns(*store.Trip, *Token) (tags []byte, err error)
+	attach(trip *store.Trip, token *Token, tags []byte)
+	// release frees the lock now or, after ErrUnavailable, as soon as it can.
+	release(*store.Trip, *Token) error
+}
+
+// Locker holds all locks. It outlives any one policy.
+type Locker struct {
+	storage storage
+
+	acquired, refused, unchecked, released prometheus.Counter
+}
+
+// New returns a locker on Redis, or in memory for up to maxLocks locks if redis is nil.
+func New(redis *store.Store, maxLocks int, registry prometheus.Registerer) *Locker {
+	events := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "sluice_lock_events_total",
+		Help: "Attempts to take a lock, by outcome, and releases.",
+	}, []string{"event"})
+	l := &Locker{
+		storage:   newMemory(maxLocks, time.Now),
+		acquired:  events.WithLabelValues("acquired"),
+		refused:   events.WithLabelValues("refused"),
+		unchecked: events.WithLabelValues("unchecked"),
+		released:  events.WithLabelValues("released"),
+	}
+	if redis != nil {
+		l.storage = redisStorage{redis}
+	}
+	return l
+}
+
+// Acquire takes the token's lock, and renews its lease until stopRenewing is called.
+func (l *Locker) Acquire(trip *store.Trip, token *Token) (stopRenewing func(), err error) {
+	switch err := l.storage.acquire(trip, token); {
+	case err == nil:
+		l.acquired.Inc()
+		return l.keepRenewing(token), nil
+	case errors.Is(err, ErrHeld):
+		l.refused.Inc()
+		return nil, err
+	default:
+		l.unchecked.Inc()
+		return nil, err
+	}
+}
+
+// renewalsPerLease leaves room for a renewal to fail.
+const renewalsPerLease = 3
+
+func (l *Locker) keepRenewing(token *Token) (stop func()) {
+	var (
+		mu      sync.Mutex
+		timer   *time.Timer
+		stopped bool
+	)
+	mu.Lock()
+	defer mu.Unlock()
+	timer = time.AfterFunc(token.Lease/renewalsPerLease, func() {
+		err := l.Renew(new(store.Trip), token)
+		mu.Lock()
+		defer mu.Unlock()
+		if !stopped && !errors.Is(err, ErrNotOwner) {
+			timer.Reset(token.Lease / renewalsPerLease)
+		}
+	})
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		stopped = true
+		timer.Stop()
+	}
+}
+
+// Renew starts the lease anew, if the token still owns the lock.
+func (l *Locker) Renew(trip *store.Trip, token *Token) error { return l.storage.renew(trip, token) }
+
+// Attach adds tags that were not known when the token was made, for the length of one lease.
+func (l *Locker) Attach(trip *store.Trip, token *Token, tags []byte) {
+	if len(tags) > 0 {
+		l.storage.attach(trip, token, tags)
+	}
+}
+
+// Owns checks that the token owns its lock, and returns the attached tags.
+func (l *Locker) Owns(trip *store.Trip, token *Token) (attached []byte, err error) {
+	return l.storage.owns(trip, token)
+}
+
+// Release frees the token's lock. After ErrUnavailable, that happens when Redis is back.
+func (l *Locker) Release(trip *store.Trip, token *Token) error {
+	err := l.storage.release(trip, token)
+	if !errors.Is(err, ErrNotOwner) {
+		l.released.Inc()
+	}
+	return err
+}

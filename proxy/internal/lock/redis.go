@@ -1,0 +1,73 @@
+package lock
+
+import (
+	"encoding/hex"
+	"errors"
+
+	"github.com/go-redsync/redsync/v4"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/store"
+)
+
+// redisStorage keeps leases in Redis, as redsync mutexes whose value is the token.
+type redisStorage struct{ store *store.Store }
+
+func (r redisStorage) acquire(trip *store.Trip, token *Token) error {
+	mutex, _ := r.mutex(trip, token)
+	err := mutex.TryLock()
+	if errors.As(err, new(*redsync.ErrTaken)) {
+		return ErrHeld
+	}
+	if err != nil {
+		return ErrUnavailable
+	}
+	return nil
+}
+
+func (r redisStorage) renew(trip *store.Trip, token *Token) error {
+	mutex, _ := r.mutex(trip, token)
+	return ownership(mutex.Extend())
+}
+
+func (r redisStorage) owns(trip *store.Trip, token *Token) ([]byte, error) {
+	_, link := r.mutex(trip, token)
+	attached := store.NewCommand("get", r.attachedKey(token))
+	r.store.Ask(trip, link.group, attached)
+	owner, err := link.Get(link.key)
+	return []byte(attached.Text()), ownership(owner == token.text, err)
+}
+
+func (r redisStorage) attach(trip *store.Trip, token *Token, tags []byte) {
+	r.store.Run(trip, r.store.GroupOf(token.id[:]), store.NewCommand("set", r.attachedKey(token), tags, "px", token.Lease.Milliseconds()))
+}
+
+func (r redisStorage) attachedKey(token *Token) string {
+	return r.store.Key("attached", r.store.GroupOf(token.id[:]), token.Holder())
+}
+
+func (r redisStorage) release(trip *store.Trip, token *Token) error {
+	mutex, link := r.mutex(trip, token)
+	link.mayHold = true
+	return ownership(mutex.Unlock())
+}
+
+func ownership(owner bool, err error) error {
+	switch {
+	case errors.Is(err, ErrUnavailable):
+		return ErrUnavailable
+	case !owner:
+		return ErrNotOwner
+	}
+	return nil
+}
+
+func (r redisStorage) mutex(trip *store.Trip, token *Token) (*redsync.Mutex, *link) {
+	group := r.store.GroupOf(token.id[:])
+	l := &link{store: r.store, trip: trip, group: group, token: token, key: r.store.Key("lock", group, hex.EncodeToString(token.id[:]))}
+	return redsync.New(pool{l}).NewMutex(l.key,
+		redsync.WithExpiry(token.Lease),
+		redsync.WithValue(token.text),
+		// Only tokens fresh from NewToken acquire: a failed try releases by its token.
+		redsync.WithGenValueFunc(func() (string, error) { return token.text, nil }),
+	), l
+}

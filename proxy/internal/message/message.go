@@ -1,0 +1,116 @@
+// Package message holds HTTP requests and answers as the phases see them,
+// whatever protocol they arrived in.
+//
+// Every byte slice here is borrowed from a buffer that is reused when the
+// request ends. Copy what has to live longer.
+package message
+
+import (
+	"bytes"
+	"io"
+	"net/netip"
+)
+
+// UnknownLength is the Length of a body that declares none.
+const UnknownLength = -1
+
+// Request is a client's request. Fields holds neither Host nor framing fields.
+type Request struct {
+	Method []byte
+	Target []byte // in origin form, as sent
+	Host   []byte
+	Fields Fields
+	Body   Body
+
+	Peer netip.Addr
+	TLS  bool
+	// Fault is why the request could not be read, if it could not. The rest may then be empty.
+	Fault *Problem
+}
+
+// Is reports whether the request has the given method.
+func (r *Request) Is(method string) bool { return string(r.Method) == method }
+
+// Safe reports whether the method promises to change nothing (RFC 9110, 9.2.1).
+func (r *Request) Safe() bool {
+	switch string(r.Method) {
+	case "GET", "HEAD", "OPTIONS", "TRACE", "QUERY":
+		return true
+	}
+	return false
+}
+
+// SplitTarget returns the target's path and query, without the question mark.
+func (r *Request) SplitTarget() (path, query []byte) {
+	path, query, _ = bytes.Cut(r.Target, []byte("?"))
+	return path, query
+}
+
+// Clone returns a copy of the request, without its body, that borrows nothing.
+func (r *Request) Clone() *Request {
+	return &Request{
+		Method: bytes.Clone(r.Method),
+		Target: bytes.Clone(r.Target),
+		Host:   bytes.Clone(r.Host),
+		Fields: r.Fields.Clone(),
+		Body:   Body{Length: UnknownLength},
+		Peer:   r.Peer,
+		TLS:    r.TLS,
+	}
+}
+
+// Response is an answer. Fields holds no framing fields.
+type Response struct {
+	Status int
+	Reason []byte // empty for the standard phrase
+	Fields Fields
+	Body   Body
+}
+
+// Reset empties the answer for reuse with a new status.
+func (r *Response) Reset(status int) {
+	*r = Response{Status: status, Fields: r.Fields[:0]}
+}
+
+// Bodiless reports whether an answer with this status never has a body.
+func Bodiless(status int) bool {
+	return status < 200 || status == 204 || status == 304
+}
+
+// Body is the bytes at hand, followed by a stream if more are to come.
+type Body struct {
+	Bytes []byte
+	Rest  Stream // nil when Bytes is everything
+	// Length is the declared size of the whole. An answer to HEAD declares one
+	// and has no bytes.
+	Length int64
+}
+
+// BodyOf returns a body that is wholly at hand.
+func BodyOf(b []byte) Body { return Body{Bytes: b, Length: int64(len(b))} }
+
+// Stream is a body still arriving. Read returns io.EOF only if the body is
+// whole, and together with the last bytes if its length is known.
+type Stream interface {
+	io.Reader
+	// Trailers returns the fields that followed the body, once Read has returned io.EOF.
+	Trailers() Fields
+	// Interrupt makes Read fail, now or when next called. Any goroutine may call it.
+	Interrupt()
+}
+
+// Duplex is one side of a connection that has switched protocols.
+type Duplex interface {
+	io.ReadWriteCloser
+	CloseWrite() error
+}
+
+// Responder is the way back to the client.
+type Responder interface {
+	// Inform sends an interim answer, if the client's protocol has them.
+	Inform(*Response)
+	// Respond sends the final answer. If its body breaks off, the client sees it broken.
+	Respond(*Response) error
+	// Switch sends a 101. After the handler has returned, relay gets the client's connection.
+	Switch(answer *Response, relay func(client Duplex))
+}

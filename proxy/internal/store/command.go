@@ -1,0 +1,124 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Command is one Redis command and, after its trip, the reply.
+type Command struct {
+	*redis.Cmd
+	script *Script
+	// debt names a command that must reach Redis sooner or later.
+	debt string
+}
+
+// NewCommand returns a command whose first argument after the name, if any, is its key.
+func NewCommand(args ...any) *Command {
+	cmd := redis.NewCmd(context.Background(), args...)
+	cmd.SetErr(ErrUnavailable)
+	return &Command{Cmd: cmd}
+}
+
+// NoRetry keeps go-redis from repeating a command that may have run.
+func (*Command) NoRetry() bool { return true }
+
+// Join sends the command on its own in the round.
+func (c *Command) Join(round *Round) { round.Add(c) }
+
+// Failed reports whether the command got no reply or an error. A nil reply is no failure.
+func (c *Command) Failed() bool {
+	err := c.Err()
+	return err != nil && !errors.Is(err, redis.Nil)
+}
+
+// Text returns the reply if it is a string, and otherwise the empty one.
+func (c *Command) Text() string {
+	text, _ := c.Val().(string)
+	return text
+}
+
+// Unanswered reports whether the command failed because Redis could not serve it.
+func (c *Command) Unanswered() bool { return c.Failed() && isOutage(c.Err()) }
+
+// Insist marks a command that is safe to repeat: if it goes unanswered, it is
+// sent again when the pause ends. Commands with one name stand for each other.
+func (c *Command) Insist(name string) *Command {
+	c.debt = name
+	return c
+}
+
+// again returns the same command, not yet sent.
+func (c *Command) again() *Command {
+	fresh := NewCommand(append([]any(nil), c.Args()...)...)
+	fresh.script, fresh.debt = c.script, c.debt
+	if c.script != nil {
+		fresh.SetFirstKeyPos(scriptFirstKey)
+	}
+	return fresh
+}
+
+// Script is Lua that Redis runs.
+type Script struct{ source, hash string }
+
+// scriptFirstKey is where a script's keys start: after EVALSHA, the hash and their number.
+const scriptFirstKey = 3
+
+// NewScript prepares Lua source. Redis is given it whenever it turns out not to have it.
+func NewScript(source string) *Script {
+	return &Script{source: source, hash: redis.NewScript(source).Hash()}
+}
+
+// Call returns a command that runs the script. The first of keysAndArgs are its keys.
+func (s *Script) Call(keys int, keysAndArgs ...any) *Command {
+	args := make([]any, 0, scriptFirstKey+len(keysAndArgs))
+	c := NewCommand(append(append(args, "evalsha", s.hash, keys), keysAndArgs...)...)
+	c.SetFirstKeyPos(scriptFirstKey)
+	c.script = s
+	return c
+}
+
+// Text is an argument that points to bytes, which go-redis takes without a copy or an allocation.
+type Text []byte
+
+// MarshalBinary returns the bytes.
+func (t *Text) MarshalBinary() ([]byte, error) { return *t, nil }
+
+// execute sends commands as one pipeline, and leaves each one's outcome in it.
+func (s *Store) execute(commands []*Command) {
+	ctx, cancel := context.WithTimeout(context.Background(), s.timeout)
+	defer cancel()
+	s.pipeline(ctx, commands)
+
+	// A script that Redis does not know has not run, so it is safe to send again in full.
+	var unknown []*Command
+	for _, c := range commands {
+		if c.script != nil && c.Err() != nil && errors.Is(c.Err(), redis.ErrNoScript) {
+			c.Args()[0], c.Args()[1] = "eval", c.script.source
+			unknown = append(unknown, c)
+		}
+	}
+	if len(unknown) > 0 {
+		s.pipeline(ctx, unknown)
+	}
+}
+
+func (s *Store) pipeline(ctx context.Context, commands []*Command) {
+	pipe := s.client.Pipeline()
+	for _, c := range commands {
+		c.SetErr(nil)
+		_ = pipe.Process(ctx, c) // only queues
+	}
+	_, err := pipe.Exec(ctx)
+	if err == nil {
+		return
+	}
+	// When a connection's handshake is refused, the commands are left without an outcome.
+	for _, c := range commands {
+		if c.Err() == nil && c.Val() == nil {
+			c.SetErr(err)
+		}
+	}
+}

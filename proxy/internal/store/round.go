@@ -1,0 +1,64 @@
+package store
+
+// Batch merges a round's questions on one topic into few commands. It is reused from round to round.
+type Batch interface {
+	// Send adds the commands for the questions that joined.
+	Send(*Round)
+	// Receive hands each question its answer, and empties the batch.
+	Receive()
+}
+
+// Topic names a kind of batch.
+type Topic[B Batch] struct {
+	// New returns an empty batch.
+	New func() B
+}
+
+// In returns the topic's batch in a round.
+func (t *Topic[B]) In(round *Round) B {
+	for _, known := range round.batches {
+		if known.topic == topic(t) {
+			return known.Batch.(B)
+		}
+	}
+	batch := t.New()
+	round.batches = append(round.batches, topicBatch{t, batch})
+	return batch
+}
+
+func (*Topic[B]) isTopic() {}
+
+type topic interface{ isTopic() }
+
+type topicBatch struct {
+	topic topic
+	Batch
+}
+
+// Round is the content of one round trip.
+type Round struct {
+	commands []*Command
+	batches  []topicBatch
+}
+
+// Add puts a command in the round.
+func (r *Round) Add(command *Command) { r.commands = append(r.commands, command) }
+
+// gather returns the commands that answer the questions.
+func (r *Round) gather(asked []asking) []*Command {
+	for _, a := range asked {
+		a.question.Join(r)
+	}
+	for _, batch := range r.batches {
+		batch.Send(r)
+	}
+	return r.commands
+}
+
+func (r *Round) scatter() {
+	for _, batch := range r.batches {
+		batch.Receive()
+	}
+	clear(r.commands)
+	r.commands = r.commands[:0]
+}

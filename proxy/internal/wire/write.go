@@ -1,0 +1,156 @@
+package wire
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"sync"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+)
+
+// Framing is how the end of a body is told.
+type Framing uint8
+
+// The framings.
+const (
+	Plain   Framing = iota // by its length, or by closing the connection
+	Chunked                // by an empty chunk
+)
+
+const (
+	// copyLimit is the largest body that is cheaper to copy behind its head than to gather.
+	copyLimit = 8 << 10
+	pieceSize = 64 << 10
+)
+
+// Writer builds one message and sends it. Its zero value is ready for use.
+type Writer struct {
+	pending []byte
+	parts   [2][]byte
+	gather  net.Buffers
+}
+
+// RequestLine starts a request.
+func (w *Writer) RequestLine(method, target []byte) {
+	b := append(w.pending[:0], method...)
+	b = append(b, ' ')
+	b = append(b, target...)
+	w.pending = append(b, " HTTP/1.1\r\n"...)
+}
+
+// StatusLine starts an answer.
+func (w *Writer) StatusLine(status int, reason []byte) {
+	if len(reason) == 0 {
+		reason = message.Bytes(http.StatusText(status))
+	}
+	b := append(w.pending[:0], "HTTP/1.1 "...)
+	b = append(b, '0'+byte(status/100), '0'+byte(status/10%10), '0'+byte(status%10), ' ')
+	b = append(b, reason...)
+	w.pending = append(b, '\r', '\n')
+}
+
+// Field adds a header line. A parser or the policy must have vetted the text.
+func (w *Writer) Field(name string, value []byte) {
+	b := append(w.pending, name...)
+	b = append(b, ':', ' ')
+	b = append(b, value...)
+	w.pending = append(b, '\r', '\n')
+}
+
+// Fields adds header lines.
+func (w *Writer) Fields(fields message.Fields) {
+	for i := range fields {
+		w.Field(message.String(fields[i].Name), fields[i].Value)
+	}
+}
+
+// EndHead adds the framing field, if there is one, and the empty line.
+func (w *Writer) EndHead(length int64, framing Framing) {
+	switch {
+	case framing == Chunked:
+		w.pending = append(w.pending, "Transfer-Encoding: chunked\r\n"...)
+	case length >= 0:
+		w.pending = strconv.AppendInt(append(w.pending, "Content-Length: "...), length, 10)
+		w.pending = append(w.pending, '\r', '\n')
+	}
+	w.pending = append(w.pending, '\r', '\n')
+}
+
+// Len is the size of the head.
+func (w *Writer) Len() int { return len(w.pending) }
+
+// Send writes the head and the body. Each piece of a stream leaves as soon as
+// it arrives, and a stream that fails gets no end mark.
+func (w *Writer) Send(to io.Writer, body *message.Body, framing Framing) error {
+	if err := w.sendPiece(to, body.Bytes, framing); err != nil || body.Rest == nil {
+		return err
+	}
+	err := Copy(body.Rest, func(piece []byte) error { return w.sendPiece(to, piece, framing) })
+	if err != nil || framing != Chunked {
+		return err
+	}
+	w.pending = append(w.pending, "0\r\n"...)
+	w.Fields(body.Rest.Trailers())
+	w.pending = append(w.pending, '\r', '\n')
+	return w.flush(to, nil)
+}
+
+func (w *Writer) sendPiece(to io.Writer, piece []byte, framing Framing) error {
+	if framing != Chunked || len(piece) == 0 {
+		return w.flush(to, piece)
+	}
+	w.pending = append(strconv.AppendInt(w.pending, int64(len(piece)), 16), '\r', '\n')
+	w.pending = append(append(w.pending, piece...), '\r', '\n')
+	return w.flush(to, nil)
+}
+
+// flush writes what is pending and then tail.
+func (w *Writer) flush(to io.Writer, tail []byte) (err error) {
+	if len(tail) <= copyLimit {
+		w.pending, tail = append(w.pending, tail...), nil
+	}
+	w.parts = [2][]byte{w.pending, tail}
+	w.pending = w.pending[:0]
+	if conn, plain := to.(*Conn); plain && len(tail) > 0 {
+		w.gather = w.parts[:]
+		return conn.WriteBuffers(&w.gather)
+	}
+	for _, part := range w.parts {
+		if len(part) > 0 && err == nil {
+			_, err = to.Write(part)
+		}
+	}
+	w.parts[1] = nil
+	return err
+}
+
+// SourceError is a failure to read the body that is being sent.
+type SourceError struct{ Err error }
+
+func (e SourceError) Error() string { return fmt.Sprint("reading the body: ", e.Err) }
+func (e SourceError) Unwrap() error { return e.Err }
+
+var pieces = sync.Pool{New: func() any { return new([pieceSize]byte) }}
+
+// Copy passes each piece of from to write. An error of from's is a SourceError.
+func Copy(from io.Reader, write func(piece []byte) error) error {
+	room := pieces.Get().(*[pieceSize]byte)
+	defer pieces.Put(room)
+	for {
+		n, readErr := from.Read(room[:])
+		if n > 0 {
+			if err := write(room[:n]); err != nil {
+				return err
+			}
+		}
+		if readErr == io.EOF {
+			return nil
+		}
+		if readErr != nil {
+			return SourceError{readErr}
+		}
+	}
+}

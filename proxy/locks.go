@@ -1,0 +1,82 @@
+package proxy
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+
+	"github.com/sluice-proxy/sluice/policy"
+	"github.com/sluice-proxy/sluice/proxy/internal/cache"
+	"github.com/sluice-proxy/sluice/proxy/internal/lock"
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/store"
+)
+
+var errLocked = message.NewProblem(http.StatusConflict, "Another request for this resource is in progress.")
+
+// heldLock is the lock that a request holds while it is in flight.
+type heldLock struct {
+	*policy.Lock
+	token        *lock.Token
+	stopRenewing func()
+}
+
+func (r *request) takeLock() {
+	m := r.plan.lock
+	if m.Route == nil || r.isPreflight() {
+		return
+	}
+	spec, scope := m.Route.Lock, r.scope(m)
+	key := spec.Key.AppendKey(nil, scope)
+	token := lock.NewToken(spec.Key.AppendPlain(nil, scope), string(key), spec.Lease, cache.PackTags(r.requestTags()))
+	switch stopRenewing, err := r.locker.Acquire(&r.trip, token); {
+	case err == nil:
+		r.held = &heldLock{spec, token, stopRenewing}
+	case errors.Is(err, lock.ErrHeld):
+		r.refuse(errLocked)
+		r.logRefusal("lock", spec.Key.String(), key)
+	}
+}
+
+// workGoesOn reports whether the upstream may still be working on the request after its answer.
+func (r *request) workGoesOn() bool {
+	if !r.heard {
+		return r.sent
+	}
+	return r.held.HoldOn.Contains(r.answer.Status)
+}
+
+// holdLock gives a lock a new lease past its request. The cache is told the
+// lease's end, so the lock's tags are invalidated then even if no replica is left to do it.
+func (p *Proxy) holdLock(trip *store.Trip, token *lock.Token, attached []byte) error {
+	p.locker.Attach(trip, token, attached)
+	err := p.locker.Renew(trip, token)
+	if !errors.Is(err, lock.ErrNotOwner) {
+		p.cache.InvalidateAgain(trip, lockTags(token, attached), token.Holder(), token.Lease)
+	}
+	return err
+}
+
+// renewLock renews a lock that outlived its request.
+func (p *Proxy) renewLock(trip *store.Trip, token *lock.Token) error {
+	attached, err := p.locker.Owns(trip, token)
+	if err != nil {
+		return err
+	}
+	return p.holdLock(trip, token, attached)
+}
+
+// endLock ends a lock that outlived its request.
+func (p *Proxy) endLock(trip *store.Trip, token *lock.Token) error {
+	attached, err := p.locker.Owns(trip, token)
+	if errors.Is(err, lock.ErrNotOwner) {
+		return err
+	}
+	// In this order, whoever takes the lock next finds the cache fresh.
+	p.cache.InvalidateAgain(trip, lockTags(token, attached), token.Holder(), 0)
+	return p.locker.Release(trip, token)
+}
+
+func lockTags(token *lock.Token, attached []byte) []cache.Tag {
+	return cache.UnpackTags(slices.Concat(token.Tags, attached))
+}

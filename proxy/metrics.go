@@ -1,0 +1,89 @@
+package proxy
+
+import (
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+)
+
+// metrics has the registry and the proxy's own metrics. Labels come from the
+// policy and from status codes, so traffic cannot multiply them.
+type metrics struct {
+	registry       *prometheus.Registry
+	requests       *prometheus.CounterVec
+	durations      *prometheus.HistogramVec
+	upstreamErrors *prometheus.CounterVec
+	// upstreamWarnings keeps a dead upstream from flooding the log.
+	upstreamWarnings rate.Sometimes
+}
+
+func newMetrics() *metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	with := promauto.With(registry)
+	return &metrics{
+		registry: registry,
+		requests: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "sluice_requests_total",
+			Help: "Requests answered, by their most specific route and status.",
+		}, []string{"server", "route", "code"}),
+		durations: with.NewHistogramVec(prometheus.HistogramOpts{
+			Name:    "sluice_request_duration_seconds",
+			Help:    "Time from a request's arrival to the start of its answer.",
+			Buckets: append([]float64{.0005, .001, .0025}, prometheus.DefBuckets...),
+		}, []string{"server", "route"}),
+		upstreamErrors: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "sluice_upstream_errors_total",
+			Help: "Requests that got no whole answer from the upstream.",
+		}, []string{"server", "kind"}),
+		upstreamWarnings: rate.Sometimes{Interval: time.Second},
+	}
+}
+
+// routeMetrics finds a route's series without hashing labels. They appear with its first request.
+type routeMetrics struct {
+	all           *metrics
+	server, route string
+	seen          atomic.Pointer[[]statusSeries]
+}
+
+type statusSeries struct {
+	status   int
+	requests prometheus.Counter
+	duration prometheus.Observer
+}
+
+func (m *metrics) forRoute(server, route string) *routeMetrics {
+	r := &routeMetrics{all: m, server: server, route: route}
+	r.seen.Store(new([]statusSeries))
+	return r
+}
+
+func (m *routeMetrics) observe(status int, took time.Duration) {
+	series := m.seriesFor(status)
+	series.requests.Inc()
+	series.duration.Observe(took.Seconds())
+}
+
+func (m *routeMetrics) seriesFor(status int) *statusSeries {
+	seen := *m.seen.Load()
+	for i := range seen {
+		if seen[i].status == status {
+			return &seen[i]
+		}
+	}
+	// An addition that loses a race is only made again.
+	more := append(slices.Clone(seen), statusSeries{
+		status:   status,
+		requests: m.all.requests.WithLabelValues(m.server, m.route, strconv.Itoa(status)),
+		duration: m.all.durations.WithLabelValues(m.server, m.route),
+	})
+	m.seen.Store(&more)
+	return &more[len(seen)]
+}

@@ -1,0 +1,128 @@
+package proxy
+
+import (
+	"net/http"
+	"net/netip"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/sluice-proxy/sluice/policy"
+	"github.com/sluice-proxy/sluice/proxy/internal/cache"
+	"github.com/sluice-proxy/sluice/proxy/internal/forward"
+	"github.com/sluice-proxy/sluice/proxy/internal/limit"
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/store"
+	"github.com/sluice-proxy/sluice/proxy/internal/trace"
+)
+
+// Handle implements listen.Handler. It is the whole life of a request.
+func (s *server) Handle(in *message.Request, client message.Responder) {
+	r := s.begin(in, client)
+	defer r.end()
+	r.findAnswer()
+	r.settle()
+	r.deliver()
+}
+
+// findAnswer runs the phases in order, until one of them has the answer.
+func (r *request) findAnswer() {
+	defer r.surviveAPanic()
+	r.identifyClient()
+	if r.matchRoutes(); r.answered() {
+		return
+	}
+	// The limits and the cache share one trip to Redis.
+	if r.askLimits() {
+		r.askCache()
+	}
+	r.trip.Wait()
+	if r.applyLimits(); r.answered() {
+		return
+	}
+	if r.takeLock(); r.answered() {
+		return
+	}
+	if r.serveFromCache(); r.answered() {
+		return
+	}
+	r.forward()
+}
+
+// request is the state of one request. What it owns is reused from request to request.
+type request struct {
+	progress
+
+	arena    message.Arena
+	trace    trace.Context
+	trip     store.Trip
+	path     policy.Path
+	matches  []policy.Match
+	claim    limit.Claim
+	lookup   cache.Lookup
+	tags     []cache.Tag
+	call     forward.Call
+	exchange forward.Exchange
+	// own is an answer that Sluice makes: a refusal or a hit.
+	own message.Response
+}
+
+// progress is the part of a request that starts out empty.
+type progress struct {
+	*Proxy
+	server  *server
+	site    *site
+	in      *message.Request
+	client  message.Responder
+	arrived time.Time
+
+	address  netip.Addr
+	host     []byte // in lower case, without a port
+	upgrade  []byte
+	trailers bool // whether the client takes them
+	plan     plan
+
+	cached bool // whether there is a lookup
+	held   *heldLock
+	// sent is whether the upstream may have acted on the request, and heard whether it answered.
+	sent, heard bool
+	answer      *message.Response
+	tail        *tail
+}
+
+var requests = sync.Pool{New: func() any { return new(request) }}
+
+func (s *server) begin(in *message.Request, client message.Responder) *request {
+	r := requests.Get().(*request)
+	r.Proxy, r.server, r.site, r.in, r.client, r.arrived = s.proxy, s, s.site.Load(), in, client, time.Now()
+	r.arena.Reset()
+	r.trip.Reset()
+	r.claim.Reset()
+	r.trace.Read(in.Fields)
+	r.matches, r.tags = r.matches[:0], r.tags[:0]
+	return r
+}
+
+func (r *request) end() {
+	r.tail.finish()
+	r.exchange.Close()
+	r.progress, r.own.Body = progress{}, message.Body{}
+	requests.Put(r)
+}
+
+func (r *request) answered() bool { return r.answer != nil }
+
+// refuse makes a problem the answer.
+func (r *request) refuse(problem *message.Problem) {
+	problem.Fill(&r.own)
+	r.answer = &r.own
+}
+
+var errPanic = message.NewProblem(http.StatusInternalServerError, "Sluice failed to handle the request.")
+
+func (r *request) surviveAPanic() {
+	if cause := recover(); cause != nil {
+		r.log.Error("panic in a request", "trace_id", string(r.trace.ID), "panic", cause, "stack", string(debug.Stack()))
+		r.refuse(errPanic)
+	}
+}
