@@ -18,6 +18,9 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    gocritic:
+      # Reused buffers are appended to through a local variable.
+      disabled-checks: [appendAssign]
     nolintlint:
       require-explanation: true
       require-specific: true

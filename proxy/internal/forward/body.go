@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httputil"
@@ -62,7 +63,7 @@ func (b *body) openChunks() error {
 	if buffered, _ := x.reader.Peek(x.reader.Buffered()); endsChunks(buffered) {
 		b.joined = slices.Grow(b.joined, len(buffered))[:len(buffered)]
 		n, err := b.Read(b.joined)
-		if b.joined = b.joined[:n]; err != nil && err != io.EOF {
+		if b.joined = b.joined[:n]; err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
 	}
@@ -85,7 +86,7 @@ func (b *body) Read(p []byte) (n int, err error) {
 	reader := b.exchange.reader
 	switch {
 	case b.chunks != nil:
-		if n, err = b.chunks.Read(p); err == io.EOF {
+		if n, err = b.chunks.Read(p); errors.Is(err, io.EOF) {
 			err = b.readTrailers()
 		}
 	case b.left < 0: // the body ends with the connection
@@ -94,11 +95,11 @@ func (b *body) Read(p []byte) (n int, err error) {
 		n, err = reader.Read(p[:min(int64(len(p)), b.left)])
 		if b.left -= int64(n); b.left == 0 {
 			err = io.EOF
-		} else if err == io.EOF {
+		} else if errors.Is(err, io.EOF) {
 			err = io.ErrUnexpectedEOF
 		}
 	}
-	if b.err = err; err == io.EOF {
+	if b.err = err; errors.Is(err, io.EOF) {
 		b.finish()
 	}
 	return n, err

@@ -1,0 +1,117 @@
+package store
+
+import (
+	"log/slog"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice-proxy/sluice/internal/redistest"
+	"github.com/sluice-proxy/sluice/policy"
+)
+
+func open(t *testing.T, timeout time.Duration) (*Store, *redistest.Server) {
+	t.Parallel()
+	server := redistest.Start(t)
+	config := policy.Redis{URL: server.URL(), Prefix: "t:", Timeout: timeout, Pause: 50 * time.Millisecond}
+	s, err := New(config, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = s.Close() })
+	return s, server
+}
+
+func run(s *Store, command *Command) *Command { return s.Run(new(Trip), 0, command) }
+
+func awaitResume(t *testing.T, s *Store) {
+	require.Eventually(t, func() bool { return !run(s, NewCommand("ping")).Failed() }, 10*time.Second, 5*time.Millisecond)
+}
+
+func TestQuestionsThatArriveDuringARoundTripShareTheNext(t *testing.T) {
+	s, server := open(t, time.Minute)
+	var askers sync.WaitGroup
+	askers.Go(func() { run(s, NewCommand("blpop", "gate", 0)) })
+	require.Eventually(t, func() bool {
+		return server.Client().InfoMap(t.Context()).Item("Clients", "blocked_clients") == "1"
+	}, 10*time.Second, time.Millisecond)
+
+	for i := range 100 {
+		askers.Go(func() { assert.Equal(t, strconv.Itoa(i), run(s, NewCommand("echo", i)).Text()) })
+	}
+	lane := s.nodeOf(0).quick
+	require.Eventually(t, func() bool {
+		lane.mu.Lock()
+		defer lane.mu.Unlock()
+		return len(lane.queue) == 100
+	}, 10*time.Second, time.Millisecond)
+	server.Client().LPush(t.Context(), "gate", "open")
+	askers.Wait()
+
+	assert.Equal(t, 2.0, testutil.ToFloat64(s.metrics.roundTrips))
+}
+
+func TestAScriptRunsOnceWhenRedisHasForgottenIt(t *testing.T) {
+	s, server := open(t, time.Minute)
+	script := NewScript("return redis.call('INCR', KEYS[1])")
+	for want := range int64(3) {
+		assert.Equal(t, want+1, run(s, script.Call(1, "n")).Val())
+		server.Client().ScriptFlush(t.Context())
+	}
+}
+
+func TestACallThatTimedOutIsNotRepeated(t *testing.T) {
+	s, server := open(t, 300*time.Millisecond)
+	awaitResume(t, s)
+	server.Hang()
+	assert.True(t, run(s, NewCommand("incr", "n")).Unanswered())
+	server.Resume()
+	awaitResume(t, s)
+	assert.Equal(t, "1", run(s, NewCommand("get", "n")).Text())
+}
+
+func TestACommandsOwnErrorStartsNoPause(t *testing.T) {
+	s, server := open(t, time.Minute)
+	server.Client().LPush(t.Context(), "list", "x")
+	wrongType := run(s, NewCommand("get", "list"))
+	assert.True(t, wrongType.Failed())
+	assert.False(t, wrongType.Unanswered())
+
+	server.Client().ConfigSet(t.Context(), "maxmemory", "1")
+	var trip Trip
+	write := NewCommand("set", "entry", "x")
+	s.AskAside(&trip, 0, write)
+	trip.Wait()
+	assert.True(t, write.Failed())
+	assert.False(t, s.nodeOf(0).paused.Load())
+}
+
+func TestInsistingCommandsArriveBeforeAnyLaterQuestion(t *testing.T) {
+	s, server := open(t, 5*time.Second)
+	server.Stop()
+	for range 3 {
+		assert.True(t, run(s, NewCommand("incr", "n").Insist("same")).Unanswered())
+	}
+	server.Restart()
+	awaitResume(t, s)
+	assert.Equal(t, "1", run(s, NewCommand("get", "n")).Text())
+}
+
+func TestAnOverflowingBacklogMakesAmendsInEveryGroup(t *testing.T) {
+	s, server := open(t, 5*time.Second)
+	s.OnOverflow(func(g Group) *Command {
+		return NewCommand("sadd", "amends", int(g)).Insist("amends " + strconv.Itoa(int(g)))
+	})
+	server.Stop()
+	for i := range 2 * backlogSize {
+		run(s, NewCommand("sadd", "debts", i).Insist(strconv.Itoa(i)))
+	}
+	server.Restart()
+	awaitResume(t, s)
+	assert.Equal(t, int64(s.Groups()), run(s, NewCommand("scard", "amends")).Val())
+	assert.GreaterOrEqual(t, run(s, NewCommand("scard", "debts")).Val(), int64(backlogSize))
+}
