@@ -18,8 +18,8 @@ import (
 
 // storage is what replicas share. Methods that return nothing only add to the trip.
 type storage interface {
-	// groups is how many parts the storage has, each with a tag on everything in it.
-	groups() int
+	// everything returns the tag on all entries, or on Cluster on all that share a slot with this tag.
+	everything(near Tag) Tag
 	// readVersions fills in the tags' versions.
 	readVersions(*store.Trip, []versioned)
 	// makeVersions gives the tags versions where they have none, makes them

@@ -47,7 +47,7 @@ func (c *Cache) Ask(l *Lookup, rule *Rule, request Request) {
 		l.bypass = "request-body"
 	default:
 		l.key = l.keyer.primary(rule, &l.request)
-		l.tags = append(l.tags, versioned{tag: everything(request.Tags[0].group(c.storage.groups()))})
+		l.tags = append(l.tags, versioned{tag: c.storage.everything(request.Tags[0])})
 		for _, tag := range request.Tags {
 			l.tags = append(l.tags, versioned{tag: tag})
 		}

@@ -43,7 +43,7 @@ func newMemory(size int64, clock func() time.Time) *memory {
 	}
 }
 
-func (*memory) groups() int { return 1 }
+func (*memory) everything(Tag) Tag { return Tag{} }
 
 func (m *memory) readVersions(_ *store.Trip, tags []versioned) {
 	for i := range tags {

@@ -36,14 +36,14 @@ type redisStorage struct {
 func newRedisStorage(s *store.Store, size int64) *redisStorage {
 	r := &redisStorage{store: s, room: size / int64(s.Groups())}
 	r.topic.New = func() *versionBatch { return newVersionBatch(r) }
-	s.OnOverflow(func(g store.Group) *store.Command { return r.invalidation(everything(int(g))) })
+	s.OnOverflow(func(g store.Group) *store.Command { return r.invalidation(r.everything(Tag{byte(g)})) })
 	return r
 }
 
-func (r *redisStorage) groups() int { return r.store.Groups() }
+func (r *redisStorage) everything(near Tag) Tag { return Tag{byte(r.store.Slot(r.groupOf(near)))} }
 
 func (r *redisStorage) groupOf(id [16]byte) store.Group {
-	return store.Group(Tag(id).group(r.groups()))
+	return store.Group(int(id[0]) % r.store.Groups())
 }
 
 func (r *redisStorage) keyOf(kind string, id [16]byte) string {

@@ -21,11 +21,6 @@ func PathTag(path *policy.Path, room []byte) Tag {
 	return hash(path.AppendCanonical(append(room, 0)))
 }
 
-// everything returns the tag on all entries whose path tag is in one group.
-func everything(group int) Tag { return Tag{byte(group)} }
-
-func (t Tag) group(groups int) int { return int(t[0]) % groups }
-
 func hash(text []byte) [16]byte {
 	sum := sha256.Sum256(text)
 	return [16]byte(sum[:16])

@@ -32,8 +32,8 @@ type versionAsker struct {
 }
 
 func newVersionBatch(r *redisStorage) *versionBatch {
-	b := &versionBatch{storage: r, reads: make([]versionRead, r.groups()), places: map[Tag]int{}}
-	for group := range store.Group(r.groups()) {
+	b := &versionBatch{storage: r, reads: make([]versionRead, r.store.Groups()), places: map[Tag]int{}}
+	for group := range store.Group(r.store.Groups()) {
 		b.prefixes = append(b.prefixes, r.store.Key("tag", group, ""))
 	}
 	return b

@@ -11,6 +11,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/socket"
 	"github.com/sluice-proxy/sluice/proxy/internal/wire"
 )
 
@@ -25,7 +26,7 @@ type body struct {
 
 	mu sync.Mutex
 	// socket is nil once it may be serving another request.
-	socket *wire.Conn
+	socket *socket.Conn
 }
 
 // openBody fills in the answer's body with what has arrived, and a stream if that is not all.

@@ -4,13 +4,13 @@ import (
 	"time"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
-	"github.com/sluice-proxy/sluice/proxy/internal/wire"
+	"github.com/sluice-proxy/sluice/proxy/internal/socket"
 )
 
 // conn is a connection to a backend.
 type conn struct {
 	backend *backend
-	socket  *wire.Conn
+	socket  *socket.Conn
 	// stream is what requests are written to and answers read from.
 	stream message.Duplex
 	opened time.Time

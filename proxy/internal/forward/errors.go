@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
-	"github.com/sluice-proxy/sluice/proxy/internal/wire"
+	"github.com/sluice-proxy/sluice/proxy/internal/socket"
 )
 
 var (
@@ -48,7 +48,7 @@ func problemFor(cause error, onTimeout, otherwise *message.Problem) *message.Pro
 	switch {
 	case errors.As(cause, &known):
 		return known
-	case wire.IsTimeout(cause):
+	case socket.IsTimeout(cause):
 		return onTimeout
 	default:
 		return otherwise

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/socket"
 	"github.com/sluice-proxy/sluice/proxy/internal/wire"
 )
 
@@ -80,7 +81,7 @@ func (x *Exchange) Do(call *Call) (*message.Response, *Failure) {
 			x.dropConn()
 			continue
 		}
-		mayResend := x.conn.reused && !wire.IsTimeout(err) && (repeatable || x.neverArrived(err))
+		mayResend := x.conn.reused && !socket.IsTimeout(err) && (repeatable || x.neverArrived(err))
 		if resends++; !mayResend || resends > maxResends {
 			return nil, x.fail(err)
 		}
@@ -127,7 +128,7 @@ func (x *Exchange) onSocketReady(fd uintptr) (done bool) {
 		return true
 	}
 	x.attempted = true
-	if x.conn.reused && !wire.Quiet(fd) {
+	if x.conn.reused && !socket.Quiet(fd) {
 		x.sendErr = errStale
 		return true
 	}

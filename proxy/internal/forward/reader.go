@@ -9,7 +9,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/sluice-proxy/sluice/proxy/internal/wire"
+	"github.com/sluice-proxy/sluice/proxy/internal/socket"
 )
 
 // readers belong to exchanges, not connections, so idle connections hold none.
@@ -42,7 +42,7 @@ var (
 func redact(err error) error {
 	var small *fasthttp.ErrSmallBuffer
 	switch {
-	case wire.IsTimeout(err):
+	case socket.IsTimeout(err):
 		return fasthttp.ErrTimeout
 	case errors.As(err, &small):
 		return errLongHead

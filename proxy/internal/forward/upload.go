@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/socket"
 	"github.com/sluice-proxy/sluice/proxy/internal/wire"
 )
 
@@ -14,7 +15,7 @@ import (
 // answer before it has read it. A nil upload is that of a request without a stream.
 type upload struct {
 	source *boundedStream
-	socket *wire.Conn
+	socket *socket.Conn
 	done   chan struct{}
 
 	mu        sync.Mutex
@@ -51,7 +52,7 @@ func (u *upload) end(err error, patience time.Duration) {
 	case errors.As(err, new(wire.SourceError)):
 		_ = u.socket.Close() // so that the upstream sees the body broken
 	case u.hasAnswer:
-	case wire.IsTimeout(err):
+	case socket.IsTimeout(err):
 		u.socket.Interrupt()
 	default:
 		// A write also fails when the upstream has answered early and closed, so still look for an answer.

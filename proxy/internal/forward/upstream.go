@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice-proxy/sluice/proxy/internal/wire"
+	"github.com/sluice-proxy/sluice/proxy/internal/socket"
 )
 
 // Upstream is the servers that answer for one API, used in turn.
@@ -114,8 +114,8 @@ func (b *backend) dial(timeout time.Duration) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	socket := wire.NewConn(tcp.(*net.TCPConn))
-	return &conn{backend: b, socket: socket, stream: socket, opened: time.Now()}, nil
+	s := socket.New(tcp.(*net.TCPConn))
+	return &conn{backend: b, socket: s, stream: s, opened: time.Now()}, nil
 }
 
 func (b *backend) takeIdle(maxIdle time.Duration) *conn {

@@ -35,8 +35,8 @@ type hash struct {
 	current, previous string
 	retention         micros
 	fields            []store.Text
-	// first is the number of its first field among all of the call's.
-	first int
+	// number is its place among the call's hashes, from 1.
+	number int
 }
 
 type fieldID struct {
@@ -67,15 +67,16 @@ func (c *call) add(o *op) {
 		c.known[id] = h
 	}
 	if len(h.fields) == 0 {
-		c.used, h.retention = append(c.used, h), 0
+		c.used = append(c.used, h)
+		h.number, h.retention, h.fields = len(c.used), 0, append(h.fields, generationField)
 	}
 	h.retention = max(h.retention, o.rule.retention)
 
 	field, seen := c.fields[fieldID{h, message.String(o.key)}]
 	if !seen {
+		h.fields = append(h.fields, o.key)
 		field = len(h.fields)
 		c.fields[fieldID{h, message.String(o.key)}] = field
-		h.fields = append(h.fields, o.key)
 	}
 	c.steps = append(c.steps, step{o, h, field})
 }
@@ -91,12 +92,9 @@ func (c *call) encode() *store.Command {
 	}
 	args = append(args, &c.plan)
 
-	fields := 0
 	for _, h := range c.used {
-		h.first, fields = fields+1, fields+len(h.fields)
 		plan = appendNumber(appendNumber(plan, h.budget.period), h.retention)
 		plan = binary.LittleEndian.AppendUint16(plan, uint16(len(h.fields)))
-		args = append(args, &generationField)
 		for i := range h.fields {
 			args = append(args, &h.fields[i])
 		}
@@ -106,7 +104,8 @@ func (c *call) encode() *store.Command {
 		if s.next != nil {
 			chained = 1
 		}
-		plan = binary.LittleEndian.AppendUint16(append(plan, byte(s.action), chained), uint16(s.hash.first+s.field))
+		plan = binary.LittleEndian.AppendUint16(append(plan, byte(s.action), chained), uint16(s.hash.number))
+		plan = binary.LittleEndian.AppendUint16(plan, uint16(s.field))
 		plan = appendNumber(appendNumber(plan, s.count), s.stamp)
 	}
 	c.plan, c.args = plan, args
@@ -130,6 +129,9 @@ func (c *call) decode() {
 		}
 		for _, s := range c.steps {
 			s.outcome = outcome{answered: true, delay: next(), remaining: int64(next()), reset: next(), stamp: next()}
+			if s.stamp != 0 {
+				s.remaining--
+			}
 		}
 	}
 	for _, h := range c.used {

@@ -9,185 +9,164 @@
 -- ARGV[2:] for each hash, the name of its generation field and then its states' keys
 -- Returns  an OUTCOME for each op. Times are in microseconds.
 
-local HASH = '<ddH' -- period, retention, number of states
-local OP = '<BBHdd' -- action, whether the next op is decided with it, state, count, stamp
+local HASH = '<ddH' -- period, retention, number of fields
+local OP = '<BBHHdd' -- action, whether the next op is decided with it, hash, field, count, stamp
 local OUTCOME = 'dddd' -- delay, remaining, reset, stamp
 local GENERATION = '<dd' -- start, expiry
 local TAKE, REFUND = 0, 1
 
-local pack, read, sub, floor, max = struct.pack, struct.unpack, string.sub, math.floor, math.max
+local pack, read, sub, floor, call, ARGV = struct.pack, struct.unpack, string.sub, math.floor, redis.call, ARGV
 local plan = ARGV[1]
 local now, cursor = read('<d', plan)
 if now == 0 then
-  local time = redis.call('TIME')
+  local time = call('TIME')
   now = time[1] * 1000000 + time[2]
 end
 
--- Sliding log: the permits in use, then entries of a time and its permits, oldest first.
+-- A meter is two functions over a state's value, which may be false or junk.
+--   take returns the outcome, with the permits remaining before this one, and the value if it is taken.
+--   refund returns the value with the permit given back.
 
-local ENTRY, ENTRY_SIZE, MAX_ENTRIES, EXACT_COUNT, SLOTS = '>I7I4', 11, 360, 256, 100
-local sliding = {}
+-- Sliding log: entries of a time and its permits, oldest first, and then the permits of them all.
 
-function sliding.load(value, period, retention)
-  local used, log, oldest, newest = 0, '', 0, 0
-  if value and #value > 4 and (#value - 4) % ENTRY_SIZE == 0 then
-    local last = read('>I7', value, #value - ENTRY_SIZE + 1)
-    if last > now - period and last <= now + retention then
-      local permits, after
-      used, oldest, permits, after = read('>I4I7I4', value)
-      while oldest <= now - period do
-        used = used - permits
-        oldest, permits, after = read(ENTRY, value, after)
-      end
-      used, log, newest = max(used, 1), sub(value, after - ENTRY_SIZE), last
+local ENTRY, ENTRY_SIZE, LAST_ENTRY, LAST_SIZE = '>I7I4', 11, '>I7I4I4', 15
+local MAX_LOG_SIZE, EXACT_COUNT, SLOTS = 360 * ENTRY_SIZE, 256, 100
+
+local function share_slot(hash, a, b)
+  local slot = floor(hash.period / SLOTS)
+  return floor(a / slot) == floor(b / slot)
+end
+
+local function sliding_take(value, hash, count)
+  local size, start = value and #value or 0, now - hash.period
+  local newest, newest_permits, used = 0, 0, 0
+  if size >= LAST_SIZE and size % ENTRY_SIZE == LAST_SIZE % ENTRY_SIZE then
+    newest, newest_permits, used = read(LAST_ENTRY, value, size - LAST_SIZE + 1)
+  end
+  if newest <= start or newest > now + hash.retention then
+    return 0, count, hash.period, now, pack(LAST_ENTRY, now, 1, 1)
+  end
+
+  local oldest, permits, after = read(ENTRY, value)
+  while oldest <= start do
+    used = used - permits
+    oldest, permits, after = read(ENTRY, value, after)
+  end
+  local first = after - ENTRY_SIZE
+  if used >= count then
+    local at, excess = oldest, used - count - permits
+    while excess >= 0 and after < size - 4 do
+      at, permits, after = read(ENTRY, value, after)
+      excess = excess - permits
     end
+    return at - start, 0, oldest - start, 0
   end
-  -- unlogged permits were taken just now, and are written together.
-  return { period = period, used = used, log = log, oldest = oldest, newest = newest, unlogged = 0, count = 0, changed = false }
+
+  local at, last = now > newest and now or newest, size - 4
+  if at == newest or last - first >= MAX_LOG_SIZE - 1 or count > EXACT_COUNT and share_slot(hash, at, newest) then
+    last = last - ENTRY_SIZE
+  else
+    newest_permits = 0
+  end
+  return 0, count - used, oldest - start, at, sub(value, first, last) .. pack(LAST_ENTRY, at, newest_permits + 1, used + 1)
 end
 
-local function share_entry(state, count, a, b)
-  local slot = floor(state.period / SLOTS)
-  return a == b or count > EXACT_COUNT and floor(a / slot) == floor(b / slot)
-end
-
-local function write_log(state)
-  local permits, log, at = state.unlogged, state.log, max(now, state.newest)
-  if permits == 0 then
-    return log
+local function sliding_refund(value, hash, count, stamp)
+  local size = value and #value or 0
+  if size % ENTRY_SIZE ~= LAST_SIZE % ENTRY_SIZE or stamp <= now - hash.period then
+    return value
   end
-  if log ~= '' and (share_entry(state, state.count, at, state.newest) or #log >= MAX_ENTRIES * ENTRY_SIZE) then
-    permits, log = permits + read('>I4', log, #log - 3), sub(log, 1, -ENTRY_SIZE - 1)
-  end
-  log = log .. pack(ENTRY, at, permits)
-  state.log, state.newest, state.unlogged = log, at, 0
-  return log
-end
-
-function sliding.delay(state, count)
-  local excess = state.used - count
-  if excess < 0 then
-    return 0
-  end
-  local log, at, permits = write_log(state), now, 0
-  for offset = 1, #log, ENTRY_SIZE do
-    at, permits = read(ENTRY, log, offset)
-    excess = excess - permits
-    if excess < 0 then
-      break
-    end
-  end
-  return at + state.period - now
-end
-
-function sliding.take(state, count)
-  local at = max(now, state.newest)
-  if state.log == '' or #state.log == ENTRY_SIZE and share_entry(state, count, at, state.newest) then
-    state.oldest = at
-  end
-  state.used, state.unlogged, state.count = state.used + 1, state.unlogged + 1, count
-  return at
-end
-
-function sliding.refund(state, count, stamp)
-  local log = write_log(state)
-  local offset = #log + 1
-  while offset > 1 and read('>I7', log, offset - ENTRY_SIZE) >= stamp do
+  local offset = size - 3
+  while offset > 1 and read(ENTRY, value, offset - ENTRY_SIZE) >= stamp do
     offset = offset - ENTRY_SIZE
   end
-  if stamp <= now - state.period or offset > #log then
-    return
+  if offset == size - 3 then
+    return value
   end
-  local at, permits = read(ENTRY, log, offset)
-  if share_entry(state, count, stamp, at) then
-    log = sub(log, 1, offset - 1) .. (permits > 1 and pack(ENTRY, at, permits - 1) or '') .. sub(log, offset + ENTRY_SIZE)
-    state.log, state.used, state.oldest, state.newest = log, state.used - 1, 0, 0
-    if log ~= '' then
-      state.oldest, state.newest = read('>I7', log), read('>I7', log, #log - ENTRY_SIZE + 1)
-    end
+  local at, permits, after = read(ENTRY, value, offset)
+  if at ~= stamp and not (count > EXACT_COUNT and share_slot(hash, at, stamp)) then
+    return value
   end
-end
-
-function sliding.left(state, count)
-  return max(count - state.used, 0), state.used > 0 and state.oldest + state.period - now or 0
-end
-
-function sliding.save(state)
-  return pack('>I4', state.used) .. write_log(state)
+  return sub(value, 1, offset - 1) .. (permits > 1 and pack(ENTRY, at, permits - 1) or '')
+    .. sub(value, after, -5) .. pack('>I4', read('>I4', value, size - 3) - 1)
 end
 
 -- Loading.
 
 -- A key of another type is junk, and makes way.
-local function get_fields(key, ...)
-  local values = redis.pcall('HMGET', key, ...)
+local function get_fields(key, names, from, to)
+  local values = redis.pcall('HMGET', key, unpack(names, from, to))
   if not values.err then
     return values
   elseif sub(values.err, 1, 9) == 'WRONGTYPE' then
-    redis.call('UNLINK', key)
+    call('UNLINK', key)
   end
-  return redis.call('HMGET', key, ...)
+  return call('HMGET', key, unpack(names, from, to))
 end
 
 -- Returns the generation field and the states' values, from either generation.
-local function get_values(hash)
-  local values = get_fields(hash.current, unpack(ARGV, hash.arg, hash.arg + hash.size))
-  local names, places
-  for i = 2, hash.size + 1 do
-    if not values[i] then
-      names, places = names or {}, places or {}
-      names[#names + 1], places[#places + 1] = ARGV[hash.arg + i - 1], i
+local function get_values(current, previous, arg, size)
+  local values, names, fields = get_fields(current, ARGV, arg + 1, arg + size), nil, nil
+  for field = 2, size do
+    if not values[field] then
+      names, fields = names or {}, fields or {}
+      names[#names + 1], fields[#fields + 1] = ARGV[arg + field], field
     end
   end
   if names then
-    local older = get_fields(hash.previous, unpack(names))
-    for i = 1, #places do
-      values[places[i]] = older[i]
+    for i, value in ipairs(get_fields(previous, names, 1, #names)) do
+      values[fields[i]] = value
     end
   end
   return values
 end
 
-local hashes, states, arg = {}, {}, 2
+local hashes, arg = {}, 1
 for h = 1, #KEYS / 2 do
   local period, retention, size
   period, retention, size, cursor = read(HASH, plan, cursor)
-  local hash = { current = KEYS[2 * h - 1], previous = KEYS[2 * h], retention = retention, arg = arg, size = size, first = #states, generation = false }
-  local values = get_values(hash)
-  hash.generation = values[1]
-  for i = 1, size do
-    states[hash.first + i] = sliding.load(values[i + 1], period, retention)
-  end
-  hashes[h], arg = hash, arg + size + 1
+  local values = get_values(KEYS[2 * h - 1], KEYS[2 * h], arg, size)
+  hashes[h] = { period = period, retention = retention, values = values, stored = { unpack(values) }, arg = arg }
+  arg = arg + size
 end
 
--- Deciding, one request's ops at a time.
+-- Deciding. A request's ops change their values at once, and put them back if one of them refuses.
 
-local outcomes, done = {}, 0
-local actions, subjects, counts, stamps = {}, {}, {}, {}
-while cursor <= #plan do
-  local size, admitted = 0, true
-  repeat
-    local action, chained, index, count, stamp
-    action, chained, index, count, stamp, cursor = read(OP, plan, cursor)
-    size = size + 1
-    actions[size], subjects[size], counts[size], stamps[size] = action, states[index], count, stamp
-    local delay = action == TAKE and sliding.delay(states[index], count) or 0
-    admitted = admitted and delay == 0
-    outcomes[done + 4 * size - 3] = delay
-  until chained == 0
-
-  for i = 1, size do
-    local state, stamp = subjects[i], 0
-    if actions[i] == REFUND then
-      sliding.refund(state, counts[i], stamps[i])
-      state.changed = true
-    elseif admitted then
-      stamp = sliding.take(state, counts[i])
-      state.changed = true
+local outcomes, done, undo, undone, first, refused = {}, 0, {}, 0, 0, false
+local plan_size = #plan
+while cursor <= plan_size do
+  local action, chained, h, field, count, stamp, after = read(OP, plan, cursor)
+  local hash = hashes[h]
+  local values = hash.values
+  local value = values[field]
+  if action == REFUND then
+    value = sliding_refund(value, hash, count, stamp)
+    values[field] = value
+  end
+  local delay, remaining, reset, taken, new_value = sliding_take(value, hash, count)
+  if action ~= TAKE then
+    delay, taken = 0, 0
+  elseif delay > 0 then
+    refused = true
+  else
+    values[field] = new_value
+    if chained == 1 or refused then
+      undo[undone + 1], undo[undone + 2], undo[undone + 3], undone = values, field, value, undone + 3
     end
-    outcomes[done + 2], outcomes[done + 3] = sliding.left(state, counts[i])
-    outcomes[done + 4], done = stamp, done + 4
+  end
+  outcomes[done + 1], outcomes[done + 2], outcomes[done + 3], outcomes[done + 4] = delay, remaining, reset, taken
+  done, cursor = done + 4, after
+
+  if chained == 0 then
+    if refused then
+      for i = 1, undone, 3 do
+        undo[i][undo[i + 1]] = undo[i + 2]
+      end
+      for i = first + 4, done, 4 do
+        outcomes[i] = 0
+      end
+    end
+    first, undone, refused = done, 0, false
   end
 end
 
@@ -195,41 +174,41 @@ end
 
 -- Starts a new generation if one is due, and moves the expiry now and then.
 -- Returns the generation field and the time to live in milliseconds, if they change.
-local function renew_generation(hash)
-  local start, expiry, life = now, 0, hash.retention * 33 / 32
-  if hash.generation and #hash.generation == 16 then
-    start, expiry = read(GENERATION, hash.generation)
+local function renew_generation(current, previous, generation, retention)
+  local start, expiry, life = 0, 0, retention * 33 / 32
+  if generation and #generation == 16 then
+    start, expiry = read(GENERATION, generation)
   end
   if not (start > 0 and start <= now and expiry <= now + life) then
     start, expiry = now, 0
-  elseif now - start >= hash.retention then
-    redis.call('UNLINK', hash.previous)
-    redis.call('RENAME', hash.current, hash.previous)
-    redis.call('PEXPIRE', hash.previous, floor(life / 1000))
+  elseif now - start >= retention then
+    call('UNLINK', previous)
+    call('RENAME', current, previous)
+    call('PEXPIRE', previous, floor(life / 1000))
     start, expiry = now, 0
   end
-  if expiry < now + hash.retention then
+  if expiry < now + retention then
     return pack(GENERATION, start, now + life), floor(life / 1000)
   end
 end
 
 local writes = {}
-for _, hash in ipairs(hashes) do
-  local n = 0
-  for i = 1, hash.size do
-    local state = states[hash.first + i]
-    if state.changed then
-      writes[n + 1], writes[n + 2], n = ARGV[hash.arg + i], sliding.save(state), n + 2
+for h, hash in ipairs(hashes) do
+  local values, stored, names, n = hash.values, hash.stored, hash.arg, 0
+  for field = 2, #values do
+    if values[field] ~= stored[field] then
+      writes[n + 1], writes[n + 2], n = ARGV[names + field], values[field], n + 2
     end
   end
   if n > 0 then
-    local generation, ttl = renew_generation(hash)
+    local current = KEYS[2 * h - 1]
+    local generation, ttl = renew_generation(current, KEYS[2 * h], values[1], hash.retention)
     if generation then
-      writes[n + 1], writes[n + 2], n = ARGV[hash.arg], generation, n + 2
+      writes[n + 1], writes[n + 2], n = ARGV[names + 1], generation, n + 2
     end
-    redis.call('HSET', hash.current, unpack(writes, 1, n))
+    call('HSET', current, unpack(writes, 1, n))
     if ttl then
-      redis.call('PEXPIRE', hash.current, ttl)
+      call('PEXPIRE', current, ttl)
     end
   end
 end

@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
-	"github.com/sluice-proxy/sluice/proxy/internal/wire"
+	"github.com/sluice-proxy/sluice/proxy/internal/socket"
 )
 
 // conn is a client's connection. While it waits for a request without a
 // session, it holds no buffer and only a small stack.
 type conn struct {
 	listener *Listener
-	socket   *wire.Conn
+	socket   *socket.Conn
 	// stream is what requests are read from and answers written to.
 	stream message.Duplex
 	peer   netip.Addr
@@ -29,8 +29,8 @@ type conn struct {
 }
 
 func newConn(l *Listener, tcp *net.TCPConn) *conn {
-	socket := wire.NewConn(tcp)
-	return &conn{listener: l, socket: socket, stream: socket, peer: addressOf(tcp.RemoteAddr())}
+	s := socket.New(tcp)
+	return &conn{listener: l, socket: s, stream: s, peer: addressOf(tcp.RemoteAddr())}
 }
 
 func addressOf(addr net.Addr) netip.Addr {
@@ -88,7 +88,7 @@ func (c *conn) linger() {
 
 // reset closes the connection in a way that no client takes for the end of a body.
 func (c *conn) reset() {
-	_ = c.socket.Conn.(*net.TCPConn).SetLinger(0)
+	_ = c.socket.Stream.(*net.TCPConn).SetLinger(0)
 	_ = c.socket.Close()
 }
 

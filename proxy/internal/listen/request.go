@@ -11,6 +11,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/socket"
 	"github.com/sluice-proxy/sluice/proxy/internal/wire"
 )
 
@@ -65,7 +66,7 @@ func (s *session) refuseUnread(ctx *fasthttp.RequestCtx, err error) {
 	switch {
 	case errors.As(err, &small):
 		s.request.Fault = errLongHead
-	case wire.IsTimeout(err):
+	case socket.IsTimeout(err):
 		s.request.Fault = message.ErrSlowClient
 	default:
 		s.request.Fault = errMalformed
@@ -151,7 +152,7 @@ func bodyProblem(err error) *message.Problem {
 	switch {
 	case err == nil:
 		return nil
-	case wire.IsTimeout(err):
+	case socket.IsTimeout(err):
 		return message.ErrSlowClient
 	default:
 		return message.ErrBodyBroken

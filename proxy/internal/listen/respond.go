@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/socket"
 	"github.com/sluice-proxy/sluice/proxy/internal/wire"
 )
 
@@ -72,7 +73,7 @@ func (s *session) watchForHangUp(stream message.Stream) (stop func()) {
 	done := make(chan struct{})
 	timer := time.AfterFunc(watchDelay, func() {
 		defer close(done)
-		if err := s.awaitByte(); err != nil && !wire.IsTimeout(err) {
+		if err := s.awaitByte(); err != nil && !socket.IsTimeout(err) {
 			stream.Interrupt()
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"runtime"
 	"sync"
 	"time"
 
@@ -43,6 +44,9 @@ func newHTTP1Server(settings *policy.Server) *fasthttp.Server {
 // Past it they park, which costs a system call a request and saves some 60 KiB each.
 const keptSessions = 1024
 
+// crowd is how many sessions it takes for giving way to pay.
+const crowd = 8
+
 type phase uint8
 
 const (
@@ -60,6 +64,7 @@ type session struct {
 	*conn
 	phase   phase
 	headEnd time.Time
+	served  uint8
 	// parked is whether the session ended only to give up its buffers.
 	parked bool
 	// closing is whether the connection ends after this answer; unread, whether input may be left.
@@ -125,6 +130,7 @@ func (s *session) Read(p []byte) (int, error) {
 			return 0, io.EOF
 		}
 		s.socket.ReadTimeout = s.idleTimeout()
+		s.giveWay()
 	case inHead:
 		if s.headEnd.IsZero() {
 			s.headEnd = time.Now().Add(s.headTimeout())
@@ -132,6 +138,16 @@ func (s *session) Read(p []byte) (int, error) {
 		s.socket.ReadTimeout = max(time.Until(s.headEnd), time.Nanosecond)
 	}
 	return s.stream.Read(p)
+}
+
+// giveWay lets other requests run before the next one is read. Under load their
+// answers thus leave together, and this read mostly finds a request instead of
+// having to sleep for it. Now and then it does not give way: the scheduler polls
+// for sleeping connections only when nothing is left to run.
+func (s *session) giveWay() {
+	if s.served++; s.served%8 != 0 && s.listener.sessions.Load() >= crowd {
+		runtime.Gosched()
+	}
 }
 
 func (*session) Write(p []byte) (int, error)      { return len(p), nil }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -13,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/sluice-proxy/sluice/policy"
+	"github.com/sluice-proxy/sluice/proxy/internal/socket"
 )
 
 // go-redis would print a line for each failed dial. The store reports each pause once.
@@ -38,30 +38,25 @@ func newClient(config policy.Redis) (redis.UniversalClient, string, error) {
 	dial := redis.NewDialer(options)
 	options.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dial(ctx, network, address)
-		if socket, ok := conn.(socketConn); ok {
-			return patientConn{socket}, err
+		if stream, ok := conn.(socket.Stream); ok {
+			return patientConn{socket.New(stream)}, err
 		}
 		return conn, err
 	}
 	return redis.NewClient(options), options.Addr, nil
 }
 
-type socketConn interface {
-	net.Conn
-	syscall.Conn
-}
-
 // patientConn looks once more before it reports a timeout. Go fails a read
 // whose deadline has passed without trying it, so a process that was short of
 // CPU would blame Redis for a reply that is already there.
-type patientConn struct{ socketConn }
+type patientConn struct{ *socket.Conn }
 
 const lastLook = time.Millisecond
 
 func (c patientConn) Read(p []byte) (int, error) {
-	n, err := c.socketConn.Read(p)
+	n, err := c.Conn.Read(p)
 	if n == 0 && errors.Is(err, os.ErrDeadlineExceeded) && c.SetReadDeadline(time.Now().Add(lastLook)) == nil {
-		return c.socketConn.Read(p)
+		return c.Conn.Read(p)
 	}
 	return n, err
 }

@@ -67,8 +67,7 @@ func (l *lane) run() {
 	for stopped := false; !stopped; {
 		select {
 		case <-l.wake:
-			// Let the requests that are ready to run join this round.
-			runtime.Gosched()
+			giveWay(len(taken))
 		case <-l.node.store.closed:
 			stopped = true
 		}
@@ -78,6 +77,15 @@ func (l *lane) run() {
 		l.mu.Unlock()
 		l.serve(taken)
 		clear(taken)
+	}
+}
+
+// giveWay lets the requests that are ready to run join the next round. After
+// a busy round that takes a few turns: its requests answer, and then read anew.
+func giveWay(lastRound int) {
+	const busy, maxTurns = 8, 4
+	for range min(1+lastRound/busy, maxTurns) {
+		runtime.Gosched()
 	}
 }
 

@@ -26,7 +26,7 @@ const formatVersion = "v1"
 type Group uint8
 
 // serverGroups is few enough for a batch to share its calls, and enough to keep grouped state small.
-const serverGroups = 8
+const serverGroups = 4
 
 // Store is a connection to Redis. It connects on first use.
 type Store struct {

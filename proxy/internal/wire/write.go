@@ -1,3 +1,4 @@
+// Package wire writes HTTP/1 messages as they are, and splits header blocks.
 package wire
 
 import (
@@ -9,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/socket"
 )
 
 // Framing is how the end of a body is told.
@@ -114,7 +116,7 @@ func (w *Writer) flush(to io.Writer, tail []byte) (err error) {
 	}
 	w.parts = [2][]byte{w.pending, tail}
 	w.pending = w.pending[:0]
-	if conn, plain := to.(*Conn); plain && len(tail) > 0 {
+	if conn, plain := to.(*socket.Conn); plain && len(tail) > 0 {
 		w.gather = w.parts[:]
 		return conn.WriteBuffers(&w.gather)
 	}

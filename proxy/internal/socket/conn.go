@@ -1,6 +1,6 @@
-// Package wire is what both sides of the proxy need on an HTTP/1 connection:
-// timeouts that measure silence, and a writer that changes nothing.
-package wire
+// Package socket is a stream socket made for a proxy: cheap system calls, and
+// timeouts that measure silence.
+package socket
 
 import (
 	"errors"
@@ -11,23 +11,33 @@ import (
 	"time"
 )
 
-// Conn is a TCP connection whose reads and writes fail after a silence, however
+// Conn is a connection whose reads and writes fail after a silence, however
 // long the transfer. It belongs below TLS, which cannot resume a timed-out write.
 type Conn struct {
-	net.Conn
+	Stream
 	// ReadTimeout and WriteTimeout belong to the goroutine that reads or writes.
 	// Zero leaves the deadline to the caller.
 	ReadTimeout, WriteTimeout time.Duration
 
-	socket          syscall.RawConn
-	readBy, writeBy deadline
-	interrupted     atomic.Bool
+	raw              syscall.RawConn
+	reading, writing transfer
+	readBy, writeBy  deadline
+	interrupted      atomic.Bool
 }
 
-// NewConn wraps a TCP connection.
-func NewConn(tcp *net.TCPConn) *Conn {
-	socket, _ := tcp.SyscallConn() // fails only for a nil connection
-	return &Conn{Conn: tcp, socket: socket}
+// Stream is a TCP or Unix connection.
+type Stream interface {
+	net.Conn
+	syscall.Conn
+	CloseWrite() error
+}
+
+// New wraps a connection.
+func New(stream Stream) *Conn {
+	raw, _ := stream.SyscallConn() // fails only for a nil connection
+	c := &Conn{Stream: stream, raw: raw}
+	c.reading.try, c.writing.try = c.reading.read, c.writing.write
+	return c
 }
 
 var epoch = time.Now()
@@ -63,13 +73,13 @@ func (c *Conn) Read(p []byte) (int, error) {
 	if err := c.beforeRead(); err != nil {
 		return 0, err
 	}
-	return c.Conn.Read(p)
+	return c.reading.run(c.raw.Read, p)
 }
 
 func (c *Conn) Write(p []byte) (written int, err error) {
 	for {
 		c.beforeWrite()
-		n, err := c.Conn.Write(p[written:])
+		n, err := c.writing.run(c.raw.Write, p[written:])
 		if written += n; n == 0 || !IsTimeout(err) {
 			return written, err
 		}
@@ -80,7 +90,7 @@ func (c *Conn) Write(p []byte) (written int, err error) {
 func (c *Conn) WriteBuffers(buffers *net.Buffers) error {
 	for {
 		c.beforeWrite()
-		if n, err := buffers.WriteTo(c.Conn); n == 0 || !IsTimeout(err) {
+		if n, err := buffers.WriteTo(c.Stream); n == 0 || !IsTimeout(err) {
 			return err
 		}
 	}
@@ -91,9 +101,6 @@ func (c *Conn) beforeWrite() {
 		_ = c.SetWriteDeadline(at) // the write reports a closed connection
 	}
 }
-
-// CloseWrite ends the sending half of the connection.
-func (c *Conn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite() }
 
 // Interrupt makes reads time out at once, until Resume. Any goroutine may call it.
 func (c *Conn) Interrupt() {
@@ -121,14 +128,7 @@ func (c *Conn) Await(ready func(fd uintptr) bool) error {
 	if err := c.beforeRead(); err != nil {
 		return err
 	}
-	return c.socket.Read(ready)
-}
-
-// Quiet reports whether a socket is open and has nothing to read. If not, it is unfit for further use.
-func Quiet(fd uintptr) bool {
-	var b [1]byte
-	_, err := syscall.Read(int(fd), b[:])
-	return err == syscall.EAGAIN
+	return c.raw.Read(ready)
 }
 
 // IsTimeout reports whether err is a deadline passing.

@@ -1,0 +1,33 @@
+package socket
+
+import (
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The sockets never block, so the scheduler need not hear of these calls. If it
+// does, it hands the processor to another thread whenever the kernel runs the
+// peer first, which costs more than the call.
+
+func receive(fd uintptr, p []byte) (int, error) {
+	return result(syscall.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), 0, 0, 0))
+}
+
+func send(fd uintptr, p []byte) (int, error) {
+	return result(syscall.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), unix.MSG_NOSIGNAL, 0, 0))
+}
+
+func result(n, _ uintptr, errno syscall.Errno) (int, error) {
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}
+
+// Unacknowledged returns how many written bytes are known not to have been acknowledged by the peer.
+func (c *Conn) Unacknowledged() (n int) {
+	_ = c.raw.Control(func(fd uintptr) { n, _ = unix.IoctlGetInt(int(fd), unix.SIOCOUTQ) })
+	return n
+}
