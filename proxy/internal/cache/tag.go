@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/sluice-proxy/sluice/policy"
 )
 
@@ -17,8 +19,8 @@ func NamedTag(text []byte) Tag { return hash(text) }
 
 // PathTag returns the tag of every spelling of a path. It uses room as scratch space.
 func PathTag(path *policy.Path, room []byte) Tag {
-	// No named tag has a control character.
-	return hash(path.AppendCanonical(append(room, 0)))
+	// A quick hash will do: two paths that share a tag only invalidate each other.
+	return xxh3.Hash128(path.AppendCanonical(room)).Bytes()
 }
 
 func hash(text []byte) [16]byte {

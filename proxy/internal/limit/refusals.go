@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
+	"github.com/zeebo/xxh3"
 )
 
 const (
@@ -52,7 +52,7 @@ func (r *refusals) slotOf(c *Claim) *refusal {
 		s = append(append(s, o.key...), 0)
 	}
 	c.asked.signature = s
-	return &r.slots[xxhash.Sum64(s)%refusalSlots]
+	return &r.slots[xxh3.Hash(s)%refusalSlots]
 }
 
 // repeat fills in the claim's outcomes if its refusal still stands.

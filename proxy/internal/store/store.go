@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
+	"github.com/zeebo/xxh3"
 
 	"github.com/sluice-proxy/sluice/policy"
 )
@@ -75,7 +75,7 @@ func (s *Store) Close() error {
 func (s *Store) Groups() int { return s.groups }
 
 // GroupOf returns the group that a name belongs to.
-func (s *Store) GroupOf(name []byte) Group { return Group(xxhash.Sum64(name) % uint64(s.groups)) }
+func (s *Store) GroupOf(name []byte) Group { return Group(xxh3.Hash(name) % uint64(s.groups)) }
 
 // Key returns the Redis key for a thing of some kind.
 func (s *Store) Key(kind string, group Group, name string) string {
