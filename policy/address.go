@@ -11,14 +11,8 @@ import (
 )
 
 var (
-	listenKind    = scalar(`":8080"`, parseListen)
-	redisURLKind  = secret("redis://host:6379", parseRedisURL)
-	upstreamsKind = checked(nonEmpty(list(secret("http://127.0.0.1:8081", parseUpstream))), func(urls []*url.URL) error {
-		if len(urls) > 1 {
-			return errors.New("a server takes one URL")
-		}
-		return nil
-	})
+	listenKind   = scalar(`":8080"`, parseListen)
+	redisURLKind = secret("redis://host:6379", parseRedisURL)
 
 	hostSyntax     = regexp.MustCompile(`^[\w.-]*$`)
 	databaseSyntax = regexp.MustCompile(`^/?\d{0,9}$`)
@@ -52,8 +46,8 @@ func hasValidPort(u *url.URL) bool {
 func parseUpstream(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
 	switch {
-	case err != nil || u.Scheme != "http" || u.Hostname() == "":
-		return nil, errors.New("must be an http:// URL, such as http://127.0.0.1:8081")
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+		return nil, errors.New("must be an http:// or https:// URL, such as http://127.0.0.1:8081")
 	case !hasValidPort(u):
 		return nil, errPort
 	case u.User != nil:

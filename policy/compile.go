@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -13,6 +14,9 @@ func (d *decoder) compile(p *Policy) {
 	d.checkListeners(p)
 	limits := map[string]*Limit{}
 	for _, server := range p.Servers {
+		if server.ProxyProtocol && len(server.TrustedProxies) == 0 {
+			d.report(server.proxyProtocolAt, "proxy_protocol needs trusted_proxies: list the balancers that send the header")
+		}
 		claims := map[claim]Match{}
 		for i, route := range server.Routes {
 			route.Index = i
@@ -22,6 +26,12 @@ func (d *decoder) compile(p *Policy) {
 				if route.Cache != nil {
 					p.cached.insert(m)
 				}
+			}
+			for _, pattern := range route.except {
+				route.exceptions.insert(Match{route, pattern})
+			}
+			if t := route.Timeouts; t != nil {
+				*t = Timeouts{cmp.Or(t.Connect, server.Timeouts.Connect), cmp.Or(t.Response, server.Timeouts.Response), cmp.Or(t.Idle, server.Timeouts.Idle)}
 			}
 			if len(route.patterns) > 0 {
 				route.Name = route.patterns[0].text
@@ -34,12 +44,14 @@ func (d *decoder) compile(p *Policy) {
 
 // exclusiveKeys names the keys that r sets and that only one route can decide.
 func (r *Route) exclusiveKeys() (keys []string) {
-	if r.Cache != nil {
-		keys = append(keys, "cache")
+	for key, set := range map[string]bool{
+		"cache": r.Cache != nil, "lock": r.Lock != nil, "upstream": r.Upstream != nil, "timeouts": r.Timeouts != nil, "max_body": r.MaxBody != 0,
+	} {
+		if set {
+			keys = append(keys, key)
+		}
 	}
-	if r.Lock != nil {
-		keys = append(keys, "lock")
-	}
+	slices.Sort(keys)
 	return keys
 }
 

@@ -17,12 +17,12 @@ type Match struct {
 }
 
 // Match appends every route that applies to a request, once each and most
-// specific first. It allocates only to grow dst. Patterns name no host, so the
-// host (in lower case, without its port) selects nothing.
-func (s *Server) Match(dst []Match, method, _ []byte, path *Path) ([]Match, error) {
+// specific first. It allocates only to grow dst. The host is in lower case,
+// without its port.
+func (s *Server) Match(dst []Match, method, host []byte, path *Path) ([]Match, error) {
 	start := len(dst)
-	s.patterns.walk(path.segments, func(m Match) {
-		if m.Pattern.allows(method) {
+	s.patterns.walk(host, path, func(m Match) {
+		if m.Pattern.allows(method) && !m.Route.excepts(method, host, path) {
 			dst = append(dst, m)
 		}
 	})
@@ -38,6 +38,15 @@ func (s *Server) Match(dst []Match, method, _ []byte, path *Path) ([]Match, erro
 		}
 	}
 	return dst[:start+len(kept)], nil
+}
+
+func (r *Route) excepts(method, host []byte, path *Path) (excepted bool) {
+	if len(r.except) > 0 {
+		r.exceptions.walk(host, path, func(m Match) {
+			excepted = excepted || m.Pattern.allows(method) && !m.Pattern.hasDoubts(path)
+		})
+	}
+	return excepted
 }
 
 // isAmbiguous reports whether a pattern doubts a segment that no matching route

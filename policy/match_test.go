@@ -24,7 +24,8 @@ func serverWith(t testing.TB, matches ...string) *Server {
 func matching(t testing.TB, s *Server, request string) (patterns []string, err error) {
 	t.Helper()
 	method, raw, _ := strings.Cut(request, " ")
-	matches, err := s.Match([]Match{{}}, []byte(method), nil, mustPath(t, raw))
+	host, raw, _ := strings.Cut(raw, "/")
+	matches, err := s.Match([]Match{{}}, []byte(method), []byte(host), mustPath(t, "/"+raw))
 	require.Zero(t, matches[0], "what dst held is kept")
 	for _, m := range matches[1:] {
 		patterns = append(patterns, m.Pattern.String())
@@ -96,8 +97,28 @@ func TestCaches(t *testing.T) {
 }
 
 var badPatterns = []string{
-	"", "GET", "api/*", "GET/a", "GET example.com/a", "ANY /a", "/a/*/b", "/a*", "/**", "/:id", "/{id", "/{}", "/{id}.json",
+	"", "GET", "api/*", "GET/a", "GET example.com:80/a", "http://example.com/a", "a.*.com/a", "ANY /a", "/a/*/b", "/a*", "/**", "/:id", "/{id", "/{}", "/{id}.json",
 	"/{id:float}", "/{a}/{a}", "/{host}", "/a?b=1", "/a;b", "/a/..", "/a, /b", strings.Repeat("/a", maxSteps+1),
+}
+
+func TestHostsAndExceptions(t *testing.T) {
+	t.Parallel()
+	s := mustParse(t, withRoutes(
+		"{match: /a/*, except: ['GET /a/{id:int}', b.example.com/a/open]}",
+		"match: '*.example.com/*'", "match: GET B.example.com/*", "match: jira./a",
+	)).Servers[0]
+	for request, want := range map[string][]string{
+		"GET b.example.com/a":      {"GET B.example.com/*", "*.example.com/*", "/a/*"},
+		"PUT b.example.com/a/open": {"*.example.com/*"},
+		"PUT c.b.example.com/a/7":  {"*.example.com/*", "/a/*"},
+		"GET example.com/a/007":    nil,
+		"GET badexample.com/a/0x7": {"/a/*"},
+		"GET jira/a":               {"jira./a", "/a/*"},
+	} {
+		got, err := matching(t, s, request)
+		require.NoError(t, err)
+		assert.Equal(t, want, got, request)
+	}
 }
 
 func TestBadPatterns(t *testing.T) {
@@ -107,7 +128,7 @@ func TestBadPatterns(t *testing.T) {
 
 // FuzzPattern checks that a pattern matches a path that is made from it.
 func FuzzPattern(f *testing.F) {
-	for _, text := range append([]string{"/", "GET,PUT /a/{b:int}/{c:uuid}/{d}/*", "/É/%2f/007"}, badPatterns...) {
+	for _, text := range append([]string{"/", "GET,PUT /a/{b:int}/{c:uuid}/{d}/*", "/É/%2f/007", "PUT *.Example.com./a"}, badPatterns...) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -115,10 +136,10 @@ func FuzzPattern(f *testing.F) {
 		if err != nil {
 			return
 		}
-		request := []byte("GET /")
-		if pattern.methods != nil {
-			request = []byte(pattern.methods[0] + " /")
+		if len(pattern.host) >= maxHostSize {
+			return
 		}
+		request := []byte(append(pattern.methods, "GET")[0] + " " + pattern.host + "/")
 		for _, s := range pattern.steps {
 			sample := map[stepKind]string{literalStep: s.text, intStep: "7", uuidStep: anyUUID, untypedStep: "x"}[s.kind]
 			request = append(appendEscaped(request, []byte(sample), [3]byte{'/', ';'}), '/')

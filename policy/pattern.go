@@ -10,11 +10,12 @@ import (
 	"unicode"
 )
 
-// Pattern is one entry of a route's match: methods and a path with parameters.
+// Pattern is one entry of a route's match: methods, a host and a path with parameters.
 type Pattern struct {
 	position
 	text    string
 	methods []string // upper case; nil for every method
+	host    string   // as a router keeps it; empty for every host
 	steps   []step
 	open    bool // ends in /*
 }
@@ -46,6 +47,8 @@ var (
 	parameterSyntax = regexp.MustCompile(`^\{([A-Za-z_][\w-]*)(?::([^{}]+))?\}$`)
 	parameterTypes  = map[string]stepKind{"": untypedStep, "int": intStep, "uuid": uuidStep}
 
+	errNoPath = errors.New("write a path that starts with /, after any methods and a space, as in GET /projects")
+
 	// A list, because a misspelt method would quietly match nothing.
 	knownMethods = strings.Fields(`GET HEAD POST PUT PATCH DELETE OPTIONS TRACE CONNECT QUERY PURGE
 		COPY LINK LOCK MERGE MKCALENDAR MKCOL MOVE PROPFIND PROPPATCH REPORT SEARCH UNLINK UNLOCK`)
@@ -54,8 +57,15 @@ var (
 func parsePattern(text string) (*Pattern, error) {
 	p := &Pattern{text: strings.TrimSpace(text)}
 	methods, path, found := strings.Cut(p.text, "/")
-	if !found || methods != "" && methods == strings.TrimSpace(methods) {
-		return nil, errors.New("write a path that starts with /, after any methods and a space, as in GET /projects")
+	if !found {
+		return nil, errNoPath
+	}
+	if start := strings.LastIndexAny(methods, " \t") + 1; start < len(methods) {
+		var err error
+		if p.host, err = parseHost(methods[start:]); err != nil {
+			return nil, err
+		}
+		methods = methods[:start]
 	}
 	if err := p.parseMethods(methods); err != nil {
 		return nil, err

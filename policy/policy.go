@@ -7,7 +7,6 @@ package policy
 
 import (
 	"log/slog"
-	"net/url"
 	"time"
 )
 
@@ -71,56 +70,6 @@ func (l *Log) fields() []field {
 	}
 }
 
-// Server is one listener, with its upstream and routes.
-type Server struct {
-	Name           string
-	Listen         string
-	Upstream       []*url.URL // only a scheme and a host, whose port may be absent
-	TrustedProxies Networks   // nil when unset
-	Timeouts       Timeouts
-	MaxHeader      int64
-	MaxBody        int64
-	Routes         []*Route
-
-	listenAt position
-	patterns trie
-}
-
-func (s *Server) fields() []field {
-	return []field{
-		required("listen", "The address to listen on.", &s.Listen, listenKind).at(&s.listenAt),
-		required("upstream", "The URL of the API behind this server.", &s.Upstream, upstreamsKind),
-		optional("trusted_proxies", "The peers whose X-Forwarded-For is believed.", &s.TrustedProxies, networksKind, unset),
-		optional("timeouts", "How long each side may take.", &s.Timeouts, inline[Timeouts](), "{}"),
-		optional("max_header", "The largest header block, of a request or an answer.", &s.MaxHeader, sizeKind(4<<10, 16<<20), "48KiB"),
-		optional("max_body", "The largest request body.", &s.MaxBody, sizeKind(1, 1<<60), "1GiB"),
-		optional("routes", "The rules for requests; every route that matches applies.", &s.Routes, list(section[Route]()), unset),
-	}
-}
-
-// Timeouts bound the waits of a request.
-type Timeouts struct{ Connect, Response, Idle time.Duration }
-
-func (t *Timeouts) fields() []field {
-	timeout := durationKind(time.Millisecond)
-	return []field{
-		optional("connect", "The wait for a connection to the upstream.", &t.Connect, timeout, "2s"),
-		optional("response", "The wait for the upstream's headers, once it has the request.", &t.Response, timeout, "60s"),
-		optional("idle", "Any other silence, of the client or the upstream.", &t.Idle, timeout, "75s"),
-	}
-}
-
-var serversKind = convert(mapOf(`{api: {listen: ":8080", upstream: "http://127.0.0.1:8081"}}`, parseName, section[Server]()), nameServers)
-
-func nameServers(pairs []pair[string, *Server]) []*Server {
-	servers := make([]*Server, len(pairs))
-	for i, p := range pairs {
-		p.value.Name = p.key
-		servers[i] = p.value
-	}
-	return servers
-}
-
 // Route is a set of rules for the requests that its patterns match.
 type Route struct {
 	Index      int    // in Server.Routes
@@ -129,17 +78,26 @@ type Route struct {
 	Cache      *Cache
 	Lock       *Lock
 	Invalidate []*Template
+	// These are the server's where the route leaves them out: nil, or zero.
+	Upstream Upstream
+	Timeouts *Timeouts
+	MaxBody  int64
 
-	patterns []*Pattern
+	patterns, except []*Pattern
+	exceptions       router
 }
 
 func (r *Route) fields() []field {
 	return []field{
-		required("match", "The requests that this route applies to, as [METHOD[,METHOD] ]/path.", &r.patterns, nonEmpty(list(patternKind))),
+		required("match", "The requests that this route applies to, as [METHOD[,METHOD] ][host]/path.", &r.patterns, nonEmpty(list(patternKind))),
+		optional("except", "Patterns for the requests that this route leaves out.", &r.except, list(patternKind), unset),
 		optional("limits", "Rate limits, which add to those of other matching routes.", &r.Limits, list(section[Limit]()), unset),
 		optional("cache", "Which answers are stored, and for how long.", &r.Cache, section[Cache](), unset),
 		optional("lock", "A lock that lets one request at a time through for each key.", &r.Lock, section[Lock](), unset),
 		optional("invalidate", "The cache tags that a write on this route invalidates.", &r.Invalidate, list(templateKind), unset),
+		optional("upstream", "An upstream in place of the server's.", &r.Upstream, upstreamKind, unset),
+		optional("timeouts", "Timeouts in place of the server's.", &r.Timeouts, convert(section[routeTimeouts](), func(t *routeTimeouts) *Timeouts { return (*Timeouts)(t) }), unset),
+		optional("max_body", "A largest request body in place of the server's.", &r.MaxBody, bodySizeKind, unset),
 	}
 }
 

@@ -54,7 +54,7 @@ var problemCases = []struct{ name, text, at, cause string }{
 	{"wildcard first", serversOn("0.0.0.0:80", "10.0.0.1:80"), "3:35", "already uses"},
 	{"wildcard second", serversOn("10.0.0.1:80", "[::]:80"), "3:35", "already uses"},
 	{"admin's address", serversOn(":80", "localhost:9901"), "3:35", "admin.listen already uses"},
-	{"two upstreams", "servers: {a: {listen: ':1', upstream: [http://a, http://b]}}", "1:39", "one URL"},
+	{"mixed upstreams", "servers: {a: {listen: ':1', upstream: [http://a, https://b]}}", "1:39", "all http or all https"},
 	{"no trusted proxies", limitWith(`rate: 1/s, key: "{client_ip}"`), "6:54", "needs trusted_proxies"},
 	{"created in a key", limitWith(`rate: 1/s, key: "{created}"`), "6:54", "only in invalidate"},
 	{"created in a tag", withRoutes(`{match: /, cache: {ttl: {200: 1s}, tags: "{created}"}}`), "6:50", "only in invalidate"},

@@ -2,14 +2,19 @@ package policy
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"regexp"
+	"strconv"
+	"strings"
 )
 
 var (
-	textKind  = scalar("text", parseText)
-	nameKind  = scalar("client", parseName)
-	levelKind = enum(slog.LevelDebug, slog.LevelInfo, slog.LevelWarn, slog.LevelError)
+	textKind   = scalar("text", parseText)
+	nameKind   = scalar("client", parseName)
+	headerKind = scalar("X-Real-IP", parseHeaderName)
+	boolKind   = scalar("true", parseBool)
+	levelKind  = enum(slog.LevelDebug, slog.LevelInfo, slog.LevelWarn, slog.LevelError)
 
 	nameSyntax = regexp.MustCompile(`^[\w.-]{1,64}$`)
 )
@@ -27,4 +32,32 @@ func parseName(text string) (string, error) {
 		return "", errors.New("a name is 1 to 64 letters, digits, _, . or -")
 	}
 	return text, nil
+}
+
+func parseHeaderName(text string) (string, error) {
+	if !tokenSyntax.MatchString(text) {
+		return "", errors.New("not a header's name")
+	}
+	return strings.ToLower(text), nil
+}
+
+func parseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
+	}
+	return false, errors.New("write true or false")
+}
+
+// countKind reads a whole number within bounds.
+func countKind(least, most int64) kind[int64] {
+	return scalar("10", func(text string) (int64, error) {
+		count, err := strconv.ParseInt(separators.Replace(text), 10, 64)
+		if err != nil || count < least || count > most {
+			return 0, fmt.Errorf("write a whole number from %d to %d", least, most)
+		}
+		return count, nil
+	})
 }

@@ -19,7 +19,7 @@ func (r *request) askCache() {
 		r.tags = append(r.tags, r.tag(template, m))
 	}
 	r.cache.Ask(&r.lookup, r.site.routes[m.Route.Index].cache, cache.Request{
-		Request: r.in, Scheme: clientip.Scheme(r.in), Tags: r.tags, Arrived: r.arrived, Arena: &r.arena, Trip: &r.trip,
+		Request: r.in, Upstream: r.plan.upstream.name, Scheme: clientip.Scheme(r.in), Tags: r.tags, Arrived: r.arrived, Arena: &r.arena, Trip: &r.trip,
 	})
 }
 

@@ -11,8 +11,8 @@ import (
 // go further. Every later phase thus sees what the upstream will see.
 func (r *request) identifyClient() {
 	in, trusted := r.in, r.site.TrustedProxies
-	r.address = clientip.Resolve(in, trusted, "X-Forwarded-For")
-	if !trusted.Contains(in.Peer) && clientip.DropForwarding(&in.Fields, "X-Forwarded-For") {
+	r.address = clientip.Resolve(in, trusted, r.site.ClientIPHeader)
+	if !trusted.Contains(in.Peer) && clientip.DropForwarding(&in.Fields, r.site.ClientIPHeader) {
 		r.hintAtTrustedProxies()
 	}
 	if in.Fields.Lists("Connection", "upgrade") {

@@ -20,6 +20,7 @@ func (r *request) deliver() {
 		answer.Fields.Add("X-Trace-Id", r.trace.ID)
 	}
 	r.claim.Describe(&answer.Fields, &r.arena)
+	r.addCORS()
 	// Counted first, so that whoever has the answer finds it in the metrics.
 	r.routeMetrics().observe(answer.Status, time.Since(r.arrived))
 

@@ -37,7 +37,11 @@ func (r *request) forward() {
 // the hop-by-hop ones went out, so a client cannot remove them.
 func (r *request) prepareCall() {
 	fields := append(r.call.Request.Fields[:0], r.in.Fields...)
-	clientip.AddForwarding(&fields, r.in, &r.arena)
+	if r.site.ForwardedHeaders {
+		clientip.AddForwarding(&fields, r.in, &r.arena)
+	} else {
+		clientip.DropForwarding(&fields, r.site.ClientIPHeader)
+	}
 	r.trace.Pass(&fields)
 	if r.trailers {
 		fields.AddString("TE", "trailers")
@@ -46,15 +50,18 @@ func (r *request) prepareCall() {
 		fields.AddString("Sluice-Lock-Token", r.held.token.Secret())
 	}
 	r.call = forward.Call{
-		Upstream:  r.site.upstream,
+		Upstream:  r.plan.upstream.Upstream,
 		Request:   *r.in,
 		Upgrade:   r.upgrade,
-		Timeouts:  r.site.Timeouts,
+		Timeouts:  *r.plan.timeouts,
 		MaxHeader: r.site.MaxHeader,
 		MaxBody:   r.plan.maxBody,
 		Client:    r.client,
 	}
 	r.call.Request.Fields = fields
+	if r.plan.upstream.ownHost {
+		r.call.Request.Host = nil
+	}
 }
 
 func (r *request) noteFailure(failure *forward.Failure) {

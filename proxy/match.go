@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"cmp"
 	"net/http"
 
 	"github.com/sluice-proxy/sluice/policy"
@@ -18,6 +19,8 @@ var (
 // plan is what the matching routes ask for where only the most specific one counts.
 type plan struct {
 	cache, lock policy.Match // without a Route if there is none
+	upstream    *upstream
+	timeouts    *policy.Timeouts
 	maxBody     int64
 }
 
@@ -61,7 +64,7 @@ func (r *request) match() *message.Problem {
 
 func (r *request) makePlan() {
 	p := &r.plan
-	p.maxBody = r.site.MaxBody
+	p.upstream, p.timeouts, p.maxBody = r.site.upstream, &r.site.Timeouts, r.site.MaxBody
 	for i := len(r.matches) - 1; i >= 0; i-- { // the most specific comes last, and wins
 		m := r.matches[i]
 		if m.Route.Cache != nil {
@@ -70,6 +73,9 @@ func (r *request) makePlan() {
 		if m.Route.Lock != nil {
 			p.lock = m
 		}
+		p.upstream = cmp.Or(r.site.routes[m.Route.Index].upstream, p.upstream)
+		p.timeouts = cmp.Or(m.Route.Timeouts, p.timeouts)
+		p.maxBody = cmp.Or(m.Route.MaxBody, p.maxBody)
 	}
 }
 

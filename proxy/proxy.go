@@ -68,8 +68,12 @@ func Start(config *policy.Policy, log *slog.Logger) (_ *Proxy, err error) {
 func (p *Proxy) listen(config *policy.Policy) (err error) {
 	for _, settings := range config.Servers {
 		s := &server{proxy: p}
-		s.site.Store(p.compile(config, settings))
-		if s.listener, err = listen.Open(s, p.log); err != nil {
+		site, err := p.compile(config, settings)
+		if err == nil {
+			s.site.Store(site)
+			s.listener, err = listen.Open(s, p.log)
+		}
+		if err != nil {
 			return fmt.Errorf("server %s: %w", settings.Name, err)
 		}
 		p.servers = append(p.servers, s)

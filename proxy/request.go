@@ -87,6 +87,7 @@ type progress struct {
 	// sent is whether the upstream may have acted on the request, and heard whether it answered.
 	sent, heard bool
 	answer      *message.Response
+	problem     *message.Problem // if the answer is one
 	tail        *tail
 }
 
@@ -115,7 +116,7 @@ func (r *request) answered() bool { return r.answer != nil }
 // refuse makes a problem the answer.
 func (r *request) refuse(problem *message.Problem) {
 	problem.Fill(&r.own)
-	r.answer = &r.own
+	r.answer, r.problem = &r.own, problem
 }
 
 var errPanic = message.NewProblem(http.StatusInternalServerError, "Sluice failed to handle the request.")

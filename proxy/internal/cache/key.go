@@ -26,6 +26,7 @@ func (k *keyer) part(text []byte) {
 // primary returns the key of a request, before anything is known about its answer.
 func (k *keyer) primary(rule *Rule, r *Request) key {
 	k.text = append(k.text[:0], rule.fingerprint[:]...)
+	k.part(message.Bytes(r.Upstream))
 	k.part(r.Scheme)
 	k.part(r.Host)
 	k.part(r.Target)

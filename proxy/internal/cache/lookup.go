@@ -12,7 +12,8 @@ import (
 // Request is a request as the cache sees it.
 type Request struct {
 	*message.Request
-	Scheme []byte
+	Upstream string
+	Scheme   []byte
 	// Tags starts with the path's tag.
 	Tags []Tag
 	// Arrived is when the request came.

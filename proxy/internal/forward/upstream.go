@@ -7,12 +7,14 @@ package forward
 
 import (
 	"cmp"
+	"context"
+	"crypto/tls"
 	"net"
-	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy/internal/socket"
 )
 
@@ -22,12 +24,18 @@ type Upstream struct {
 	turn     atomic.Uint32
 }
 
-// NewUpstream returns an upstream with no connections yet.
-func NewUpstream(urls []*url.URL) *Upstream {
+// NewUpstream returns an upstream with no connections yet. The TLS configuration is for https URLs.
+func NewUpstream(urls policy.Upstream, config *tls.Config) *Upstream {
 	u := &Upstream{}
 	for _, target := range urls {
-		address := net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), "80"))
-		u.backends = append(u.backends, &backend{address: address, host: []byte(target.Host)})
+		b, port := &backend{host: []byte(target.Host)}, "80"
+		if urls.Secure() {
+			b.tls, port = config.Clone(), "443"
+			b.tls.ServerName = cmp.Or(b.tls.ServerName, target.Hostname())
+			b.tls.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+		}
+		b.address = net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), port))
+		u.backends = append(u.backends, b)
 	}
 	return u
 }
@@ -71,6 +79,7 @@ const (
 type backend struct {
 	address string
 	host    []byte
+	tls     *tls.Config
 	open    atomic.Int32
 	// restUntil is in Unix nanoseconds, and zero for a backend in good standing.
 	restUntil atomic.Int64
@@ -110,12 +119,23 @@ func (b *backend) connect(timeout, maxIdle time.Duration) (*conn, error) {
 }
 
 func (b *backend) dial(timeout time.Duration) (*conn, error) {
-	tcp, err := net.DialTimeout("tcp", b.address, timeout)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", b.address)
 	if err != nil {
 		return nil, err
 	}
 	s := socket.New(tcp.(*net.TCPConn))
-	return &conn{backend: b, socket: s, stream: s, opened: time.Now()}, nil
+	c := &conn{backend: b, socket: s, stream: s, opened: time.Now()}
+	if b.tls != nil {
+		secured := tls.Client(s, b.tls)
+		if err := secured.HandshakeContext(ctx); err != nil {
+			_ = s.Close()
+			return nil, err
+		}
+		c.stream = secured
+	}
+	return c, nil
 }
 
 func (b *backend) takeIdle(maxIdle time.Duration) *conn {

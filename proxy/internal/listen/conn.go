@@ -20,6 +20,9 @@ type conn struct {
 	// stream is what requests are read from and answers written to.
 	stream message.Duplex
 	peer   netip.Addr
+	secure bool
+	// surplus is whether the connection came when there were too many.
+	surplus bool
 
 	// idle is whether the connection is between requests.
 	idle atomic.Bool
@@ -38,7 +41,21 @@ func addressOf(addr net.Addr) netip.Addr {
 	return tcp.AddrPort().Addr().Unmap().WithZone("")
 }
 
-func (c *conn) open() { c.serve(c.headTimeout()) }
+func (c *conn) open() {
+	c.idle.Store(true)
+	switch secured, err := c.handshake(); {
+	case err != nil:
+		c.listener.log.Debug("handshake failed", "peer", c.peer.String(), "error", err)
+		c.close()
+	case secured == nil || secured.ConnectionState().NegotiatedProtocol != "h2":
+		c.serve(c.headTimeout())
+	default:
+		c.idle.Store(false) // net/http knows when it is
+		if !c.listener.http2.adopt(secured) {
+			c.close()
+		}
+	}
+}
 
 // serve waits for a request and runs a session from there.
 func (c *conn) serve(patience time.Duration) {
@@ -73,7 +90,12 @@ func (c *conn) idleTimeout() time.Duration { return c.listener.handler.Settings(
 // maxHeadTime bounds a whole header block, so that trickling it holds no connection for long.
 const maxHeadTime = 20 * time.Second
 
-func (c *conn) headTimeout() time.Duration { return min(c.idleTimeout(), maxHeadTime) }
+func (c *conn) headTimeout() time.Duration {
+	if c.surplus {
+		return time.Second
+	}
+	return min(c.idleTimeout(), maxHeadTime)
+}
 
 const lingerTime = time.Second
 

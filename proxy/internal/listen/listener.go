@@ -4,9 +4,11 @@ package listen
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +23,8 @@ import (
 type Handler interface {
 	// Settings returns the server's current settings.
 	Settings() *policy.Server
+	// TLS returns the server's current TLS configuration, or nil for plain HTTP.
+	TLS() *tls.Config
 	// Vet returns the reason, if there is one, not to invite a request's body.
 	Vet(*message.Request) *message.Problem
 	// Handle answers a request, also one that has a Fault.
@@ -33,6 +37,7 @@ type Listener struct {
 	handler Handler
 	log     *slog.Logger
 	http1   *fasthttp.Server
+	http2   *http2Server
 
 	// sessions counts the connections that hold buffers.
 	sessions atomic.Int32
@@ -49,7 +54,7 @@ func Open(handler Handler, log *slog.Logger) (*Listener, error) {
 		return nil, err
 	}
 	l := &Listener{socket: socket.(*net.TCPListener), handler: handler, log: log, conns: map[*conn]struct{}{}}
-	l.http1 = newHTTP1Server(handler.Settings())
+	l.http1, l.http2 = newHTTP1Server(handler.Settings()), newHTTP2Server(l)
 	return l, nil
 }
 
@@ -61,6 +66,7 @@ const acceptBackoff = 100 * time.Millisecond
 
 // Serve accepts connections until Shutdown.
 func (l *Listener) Serve() {
+	go func() { _ = l.http2.Serve(l.http2) }() // ends at shutdown
 	for {
 		tcp, err := l.socket.AcceptTCP()
 		switch {
@@ -70,17 +76,28 @@ func (l *Listener) Serve() {
 			l.log.Error("cannot accept a connection", "error", err)
 			time.Sleep(acceptBackoff)
 		default:
-			go l.track(tcp).open()
+			l.admit(tcp)
 		}
 	}
 }
 
-func (l *Listener) track(tcp *net.TCPConn) *conn {
-	c := newConn(l, tcp)
+// maxSurplus is how many connections past the limit are told why they are refused. More are just closed.
+const maxSurplus = 256
+
+var errCrowded = message.NewProblem(http.StatusServiceUnavailable, "Sluice has as many connections as max_connections allows.")
+
+func (l *Listener) admit(tcp *net.TCPConn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	over := int64(len(l.conns)) - l.handler.Settings().MaxConnections
+	if over >= maxSurplus {
+		_ = tcp.Close()
+		return
+	}
+	c := newConn(l, tcp)
+	c.surplus = over >= 0
 	l.conns[c] = struct{}{}
-	return c
+	go c.open()
 }
 
 func (l *Listener) forget(c *conn) {
@@ -102,6 +119,7 @@ const (
 func (l *Listener) Shutdown(ctx context.Context) error {
 	l.Drain()
 	_ = l.socket.Close()
+	go func() { _ = l.http2.Shutdown(ctx) }() // its connections are waited for with the others
 	graceEnd := time.Now().Add(idleGrace)
 	for {
 		open := l.each(func(c *conn) {

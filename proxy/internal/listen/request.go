@@ -78,7 +78,7 @@ func (s *session) begin(ctx *fasthttp.RequestCtx) {
 	s.ctx, s.phase = ctx, inBody
 	s.socket.ReadTimeout = s.idleTimeout()
 	s.socket.WriteTimeout = s.socket.ReadTimeout
-	s.request = message.Request{Fields: s.request.Fields[:0], Body: message.Body{Length: message.UnknownLength}, Peer: s.peer}
+	s.request = message.Request{Fields: s.request.Fields[:0], Body: message.Body{Length: message.UnknownLength}, Peer: s.peer, TLS: s.secure}
 }
 
 // readHead takes the fields from the bytes received, as fasthttp's own view merges and reorders some.

@@ -19,7 +19,7 @@ import (
 func newHTTP1Server(settings *policy.Server) *fasthttp.Server {
 	sessionOf := func(ctx *fasthttp.RequestCtx) *session { return ctx.Conn().(*session) }
 	return &fasthttp.Server{
-		Handler:       func(ctx *fasthttp.RequestCtx) { sessionOf(ctx).handle(ctx) },
+		Handler:       func(ctx *fasthttp.RequestCtx) { sessionOf(ctx).serveRequest(ctx) },
 		ExpectHandler: func(ctx *fasthttp.RequestCtx) int { return sessionOf(ctx).expect(ctx) },
 		ErrorHandler:  func(ctx *fasthttp.RequestCtx, err error) { sessionOf(ctx).refuseUnread(ctx, err) },
 		ConnState:     func(c net.Conn, state fasthttp.ConnState) { c.(*session).enter(state) },
@@ -99,6 +99,16 @@ func (c *conn) runSession() (parked bool) {
 	s.conn, s.ctx = nil, nil
 	sessions.Put(s)
 	return parked
+}
+
+func (s *session) serveRequest(ctx *fasthttp.RequestCtx) {
+	if !s.surplus {
+		s.handle(ctx)
+		return
+	}
+	s.readHead(ctx)
+	s.request.Fault = errCrowded
+	s.dispatch()
 }
 
 func (s *session) enter(state fasthttp.ConnState) {

@@ -1,0 +1,83 @@
+package policy
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// ServerTLS is the certificate that a listener presents.
+type ServerTLS struct{ Cert, Key string }
+
+func (t *ServerTLS) fields() []field {
+	return []field{
+		required("cert", "The PEM file with the certificate and its chain.", &t.Cert, fileKind),
+		required("key", "The PEM file with the private key.", &t.Key, fileKind),
+	}
+}
+
+// Config reads the files.
+func (t *ServerTLS) Config() (*tls.Config, error) {
+	pair, err := tls.LoadX509KeyPair(t.Cert, t.Key)
+	if err != nil {
+		return nil, fmt.Errorf("loading %s and its key: %w", t.Cert, err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{pair}}, nil
+}
+
+// ClientTLS says how Sluice checks a server, and how it proves itself to one.
+type ClientTLS struct{ CA, Cert, Key, ServerName string }
+
+func (t *ClientTLS) fields() []field {
+	return []field{
+		optional("ca", "The PEM file with the authorities to trust, in place of the system's.", &t.CA, fileKind, unset),
+		optional("cert", "The PEM file with a client certificate.", &t.Cert, fileKind, unset),
+		optional("key", "The PEM file with that certificate's private key.", &t.Key, fileKind, unset),
+		optional("server_name", "The name to expect in the certificate, if not the address's.", &t.ServerName, textKind, unset),
+	}
+}
+
+var clientTLSKind = checked(section[ClientTLS](), func(t *ClientTLS) error {
+	if (t.Cert == "") != (t.Key == "") {
+		return errors.New("cert and key go together; set both or neither")
+	}
+	return nil
+})
+
+// Config reads the files. A nil ClientTLS trusts the system's authorities.
+func (t *ClientTLS) Config() (config *tls.Config, err error) {
+	config = new(tls.Config)
+	if t == nil {
+		return config, nil
+	}
+	if t.Cert != "" {
+		if config, err = (&ServerTLS{t.Cert, t.Key}).Config(); err != nil {
+			return nil, err
+		}
+	}
+	config.ServerName = t.ServerName
+	if t.CA != "" {
+		authorities, err := os.ReadFile(t.CA)
+		if err != nil {
+			return nil, err
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+			return nil, fmt.Errorf("%s holds no PEM certificate", t.CA)
+		}
+	}
+	return config, nil
+}
+
+// fileKind reads a path, which is relative to the policy's folder.
+var fileKind = kind[string]{shape{form: scalarForm, example: "tls/server.pem"}, func(d *decoder, n *yaml.Node, name string) (string, bool) {
+	path, ok := textKind.decode(d, n, name)
+	if ok && !filepath.IsAbs(path) {
+		path = filepath.Join(filepath.Dir(d.file), path)
+	}
+	return path, ok
+}}

@@ -1,0 +1,74 @@
+package listen
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+)
+
+// Protocols is what a listener's TLS configuration should offer.
+var Protocols = []string{"h2", "http/1.1"}
+
+// http2Server has net/http serve the connections that chose HTTP/2, which
+// fasthttp does not speak. It is the net.Listener that they come from.
+type http2Server struct {
+	http.Server
+	address net.Addr
+	conns   chan net.Conn
+	closed  chan struct{}
+	close   func()
+}
+
+type connKey struct{}
+
+func newHTTP2Server(l *Listener) *http2Server {
+	settings := l.handler.Settings()
+	ownerOf := func(c net.Conn) *conn { return c.(*tls.Conn).NetConn().(*transport).owner }
+	s := &http2Server{address: l.Addr(), conns: make(chan net.Conn), closed: make(chan struct{})}
+	s.close = sync.OnceFunc(func() { close(s.closed) })
+	s.Server = http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			serveStream(r.Context().Value(connKey{}).(*conn), w, r)
+		}),
+		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, ownerOf(c))
+		},
+		ConnState: func(c net.Conn, state http.ConnState) {
+			if state == http.StateClosed {
+				ownerOf(c).close()
+			}
+		},
+		DisableGeneralOptionsHandler: true,
+		// Sluice refuses a block that is past the limit itself, unless it is far past.
+		MaxHeaderBytes: 2 * int(settings.MaxHeader),
+		IdleTimeout:    settings.Timeouts.Idle,
+		HTTP2:          &http.HTTP2Config{WriteByteTimeout: settings.Timeouts.Idle},
+		ErrorLog:       slog.NewLogLogger(l.log.Handler(), slog.LevelDebug),
+	}
+	return s
+}
+
+// adopt takes over a connection, unless the server has shut down.
+func (s *http2Server) adopt(c *tls.Conn) bool {
+	select {
+	case s.conns <- c:
+		return true
+	case <-s.closed:
+		return false
+	}
+}
+
+func (s *http2Server) Accept() (net.Conn, error) {
+	select {
+	case c := <-s.conns:
+		return c, nil
+	case <-s.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (s *http2Server) Close() error   { s.close(); return nil }
+func (s *http2Server) Addr() net.Addr { return s.address }

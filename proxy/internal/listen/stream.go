@@ -1,0 +1,183 @@
+package listen
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/wire"
+)
+
+// stream is one HTTP/2 request: its body as it arrives, and the way back to the client.
+type stream struct {
+	in      *http.Request
+	out     http.ResponseWriter
+	control *http.ResponseController
+	idle    time.Duration
+
+	interrupted atomic.Bool
+	broken      bool
+}
+
+func serveStream(c *conn, w http.ResponseWriter, r *http.Request) {
+	s := &stream{in: r, out: w, control: http.NewResponseController(w), idle: c.idleTimeout()}
+	request := &message.Request{
+		Method: []byte(r.Method), Target: []byte(r.RequestURI), Host: []byte(r.Host),
+		Fields: fieldsOf(r.Header), Body: message.Body{Length: message.UnknownLength}, Peer: c.peer, TLS: true,
+	}
+	size := len(r.RequestURI)
+	for _, f := range request.Fields {
+		size += len(f.Name) + len(f.Value) + len(": \r\n")
+	}
+	request.Fields.DeleteFunc(func(f *message.Field) bool { return f.Is("Host") || f.Is("Content-Length") || f.Is("Expect") })
+	switch {
+	case c.surplus:
+		request.Fault = errCrowded
+	case int64(size) > c.listener.handler.Settings().MaxHeader:
+		request.Fault = errLongHead
+	case strings.ContainsFunc(r.Method+r.RequestURI+r.Host, breaksRequestLine) || strings.ContainsAny(r.Host, `/\@?#`):
+		request.Fault = errMalformed
+	default:
+		request.Fault = s.openBody(request)
+	}
+	if c.surplus || c.listener.draining.Load() {
+		w.Header().Set("Connection", "close") // net/http turns this into GOAWAY
+	}
+	c.listener.handler.Handle(request, s)
+	if s.broken {
+		panic(http.ErrAbortHandler) // resets the stream
+	}
+}
+
+// breaksRequestLine reports whether HTTP/1 would read c as the end of something. HTTP/2 lets it through.
+func breaksRequestLine(c rune) bool { return c <= ' ' || c == 0x7f }
+
+func fieldsOf(header http.Header) message.Fields {
+	fields := make(message.Fields, 0, len(header))
+	for _, name := range slices.Sorted(maps.Keys(header)) {
+		for _, value := range header[name] {
+			fields.AddString(name, value)
+		}
+	}
+	return fields
+}
+
+func (s *stream) openBody(request *message.Request) *message.Problem {
+	switch r, body := s.in, &request.Body; {
+	case len(r.Trailer) > 0: // HTTP/1 has trailers only after chunks
+		request.Fields.AddString("Trailer", strings.Join(slices.Sorted(maps.Keys(r.Trailer)), ", "))
+		body.Rest = s
+	case r.ContentLength < 0 || r.ContentLength > smallBody:
+		body.Length, body.Rest = r.ContentLength, s
+	case r.ContentLength > 0:
+		whole, err := io.ReadAll(s)
+		*body = message.BodyOf(whole)
+		problem, _ := errors.AsType[*message.Problem](err)
+		return problem
+	case !request.Safe():
+		body.Length = 0
+	}
+	return nil
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	_ = s.control.SetReadDeadline(time.Now().Add(s.idle))
+	if s.interrupted.Load() {
+		return 0, message.ErrSlowClient
+	}
+	n, err := s.in.Body.Read(p)
+	_ = s.control.SetReadDeadline(time.Time{}) // the deadline would also run between reads
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = bodyProblem(err)
+	}
+	return n, err
+}
+
+func (s *stream) Trailers() message.Fields {
+	trailers := fieldsOf(s.in.Trailer)
+	trailers.DropHopByHop()
+	return trailers
+}
+
+func (s *stream) Interrupt() {
+	s.interrupted.Store(true)
+	_ = s.control.SetReadDeadline(time.Unix(1, 0))
+}
+
+// Inform implements message.Responder.
+func (s *stream) Inform(answer *message.Response) {
+	s.addFields("", answer.Fields)
+	s.out.WriteHeader(answer.Status)
+	clear(s.out.Header())
+}
+
+// Respond implements message.Responder.
+func (s *stream) Respond(answer *message.Response) error {
+	header, body := s.out.Header(), &answer.Body
+	header["Content-Type"] = nil // or net/http would guess one
+	s.addFields("", answer.Fields)
+	if body.Length >= 0 && answer.Status != http.StatusNoContent {
+		header.Set("Content-Length", strconv.FormatInt(body.Length, 10))
+	}
+	s.out.WriteHeader(answer.Status)
+	if message.Bodiless(answer.Status) || s.in.Method == http.MethodHead {
+		return nil
+	}
+	err := s.sendBody(body)
+	s.broken = err != nil
+	return err
+}
+
+func (s *stream) sendBody(body *message.Body) error {
+	if body.Rest == nil {
+		return s.write(body.Bytes)
+	}
+	interrupted := make(chan struct{})
+	stop := context.AfterFunc(s.in.Context(), func() {
+		defer close(interrupted)
+		body.Rest.Interrupt()
+	})
+	defer func() {
+		if !stop() {
+			<-interrupted
+		}
+	}()
+	if err := s.writeNow(body.Bytes); err != nil {
+		return err
+	}
+	if err := wire.Copy(body.Rest, s.writeNow); err != nil {
+		return err
+	}
+	s.addFields(http.TrailerPrefix, body.Rest.Trailers())
+	return nil
+}
+
+func (s *stream) write(piece []byte) error {
+	_ = s.control.SetWriteDeadline(time.Now().Add(s.idle))
+	_, err := s.out.Write(piece)
+	return err
+}
+
+func (s *stream) writeNow(piece []byte) error {
+	defer func() { _ = s.control.SetWriteDeadline(time.Time{}) }() // the wait for the next piece is the upstream's
+	return errors.Join(s.write(piece), s.control.Flush())
+}
+
+func (s *stream) addFields(prefix string, fields message.Fields) {
+	header := s.out.Header()
+	for _, f := range fields {
+		name := prefix + http.CanonicalHeaderKey(string(f.Name))
+		header[name] = append(header[name], string(f.Value))
+	}
+}
+
+// Switch implements message.Responder. No HTTP/2 request can ask for it, so the stream is only reset.
+func (s *stream) Switch(*message.Response, func(message.Duplex)) { s.broken = true }
