@@ -46,8 +46,10 @@ type Exchange struct {
 
 	reader *bufio.Reader
 	head   fasthttp.ResponseHeader
-	answer message.Response
-	body   body
+	// fieldLines is the header block that the answer's fields point into.
+	fieldLines []byte
+	answer     message.Response
+	body       body
 }
 
 const (
@@ -185,28 +187,6 @@ func (x *Exchange) readAnswer() error {
 		}
 	}
 	return errEndless1xx
-}
-
-func (x *Exchange) readHead() error {
-	x.head.DisableNormalizing()
-	x.head.SetNoDefaultContentType(true)
-	if err := x.head.Read(x.reader); err != nil {
-		return redact(err)
-	}
-	answer := &x.answer
-	answer.Reset(x.head.StatusCode())
-	if answer.Status < http.StatusContinue {
-		return errBadStatus
-	}
-	answer.Reason, answer.Body.Length = x.head.StatusMessage(), message.UnknownLength
-	for name, value := range x.head.All() {
-		if message.EqualFold(name, "Content-Length") {
-			answer.Body.Length = int64(x.head.ContentLength())
-		} else if isName(name) {
-			answer.Fields = append(answer.Fields, message.Field{Name: name, Value: value})
-		}
-	}
-	return nil
 }
 
 func (x *Exchange) fail(cause error) *Failure {

@@ -2,7 +2,6 @@ package forward
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"io"
 	"sync"
@@ -44,12 +43,9 @@ func redact(err error) error {
 	switch {
 	case socket.IsTimeout(err):
 		return fasthttp.ErrTimeout
-	case errors.As(err, &small):
+	case errors.As(err, &small), errors.Is(err, bufio.ErrBufferFull):
 		return errLongHead
 	default:
 		return errMalformed
 	}
 }
-
-// isName tells field names from the ones with a space in them, which fasthttp lets through.
-func isName(name []byte) bool { return bytes.IndexByte(name, ' ') < 0 }

@@ -87,7 +87,7 @@ func (s *session) readHead(ctx *fasthttp.RequestCtx) {
 	r, head := &s.request, &ctx.Request.Header
 	r.Method, r.Target, r.Host = head.Method(), originForm(head.RequestURI()), head.Host()
 
-	var strict, sized, encoded bool
+	var strict, sized, encoded, upgrade bool
 	r.Fields, strict = wire.SplitFields(r.Fields, head.RawHeaders())
 	r.Fields.DeleteFunc(func(f *message.Field) bool {
 		switch {
@@ -96,6 +96,9 @@ func (s *session) readHead(ctx *fasthttp.RequestCtx) {
 		case f.Is("Transfer-Encoding"):
 			encoded = true
 			strict = strict && message.EqualFold(f.Value, "chunked")
+		case f.Is("Upgrade"):
+			upgrade = true
+			return false
 		default:
 			return f.Is("Host") || f.Is("Expect")
 		}
@@ -107,8 +110,9 @@ func (s *session) readHead(ctx *fasthttp.RequestCtx) {
 	case sized:
 		r.Body.Length = int64(head.ContentLength())
 	}
-	if !head.IsHTTP11() {
-		r.Fields.Delete("Upgrade") // RFC 9110, 7.8
+	// HTTP/1.0 has no upgrades (RFC 9110, 7.8), and requests inside an h2c tunnel would escape the policy.
+	if upgrade && (!head.IsHTTP11() || r.Fields.Lists("Upgrade", "h2c")) {
+		r.Fields.Delete("Upgrade")
 	}
 }
 
