@@ -83,8 +83,8 @@ func TestCutAnswerNeverLooksWhole(t *testing.T) {
 	}
 }
 
+// Not parallel: a process that another test is forking holds this one's sockets, and delays their closing.
 func TestClosedIdleConnectionsAndRestartsCostNoRequest(t *testing.T) {
-	t.Parallel()
 	var calls atomic.Int64
 	serve := func(c wireConn, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
