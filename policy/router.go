@@ -3,8 +3,8 @@ package policy
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 )
 

@@ -56,7 +56,7 @@ func TestExpectIsAnsweredBeforeTheBodyIsSent(t *testing.T) {
 	t.Parallel()
 	replica := forwardTo(t, sluicetest.NewUpstream(t, mirrorBody).URL, "max_body: 1MiB")
 	c := onWire(replica.Dial())
-	for _, expect := range []string{"Expect: 100-continue", "Expect: 100-Continue"} {
+	for _, expect := range []string{"Expect: 100-continue", "expect: 100-Continue"} {
 		for framing, body := range map[string]string{"Content-Length: 2": "hi", "Transfer-Encoding: chunked": "2\r\nhi\r\n0\r\n\r\n"} {
 			c.send(wireHead("PUT /", expect, framing))
 			require.Equal(t, http.StatusContinue, c.head(t, "PUT").StatusCode)

@@ -23,3 +23,5 @@ func (c *conn) close() {
 	_ = c.socket.Close()
 	c.backend.open.Add(-1)
 }
+
+func (c *conn) idleFor() time.Duration { return time.Since(c.opened) - c.idleAt }

@@ -79,6 +79,9 @@ func (x *Exchange) Do(call *Call) (*message.Response, *Failure) {
 			}
 			return &x.answer, nil
 		}
+		if x.conn.reused && !socket.IsTimeout(err) {
+			x.conn.backend.noteClosed(x.conn)
+		}
 		if errors.Is(err, errStale) { // nothing was sent, and the pool is one shorter
 			x.dropConn()
 			continue

@@ -30,13 +30,12 @@ func newHTTP1Server(settings *policy.Server) *fasthttp.Server {
 		StreamRequestBody:  true,
 		MaxRequestBodySize: 1, // with streaming, this is only how much is read ahead of the handler
 
-		DisablePreParseMultipartForm:  true,
-		DisableHeaderNamesNormalizing: true,
-		NoDefaultServerHeader:         true,
-		NoDefaultDate:                 true,
-		NoDefaultContentType:          true,
-		LazyRequestTime:               true,
-		SecureErrorLogMessage:         true,
+		DisablePreParseMultipartForm: true,
+		NoDefaultServerHeader:        true,
+		NoDefaultDate:                true,
+		NoDefaultContentType:         true,
+		LazyRequestTime:              true,
+		SecureErrorLogMessage:        true,
 	}
 }
 
