@@ -49,6 +49,7 @@ func (u *Upstream) connect(timeout, maxIdle time.Duration) (c *conn, err error) 
 		if b.resting() {
 			resting = append(resting, b)
 		} else if c, err = b.connect(timeout, maxIdle); err == nil {
+			u.turn.Add(uint32(i)) // or this one would get the turns of those passed over, and its own too
 			return c, nil
 		}
 	}

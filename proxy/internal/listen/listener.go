@@ -45,6 +45,8 @@ type Listener struct {
 
 	mu    sync.Mutex
 	conns map[*conn]struct{}
+	// surplus counts those of conns that are being refused. They take nobody's place.
+	surplus int
 }
 
 // Open binds the handler's address. Connections queue until Serve is called.
@@ -89,13 +91,16 @@ var errCrowded = message.NewProblem(http.StatusServiceUnavailable, "Sluice has a
 func (l *Listener) admit(tcp *net.TCPConn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	over := int64(len(l.conns)) - l.handler.Settings().MaxConnections
-	if over >= maxSurplus {
-		_ = tcp.Close()
-		return
+	full := int64(len(l.conns)-l.surplus) >= l.handler.Settings().MaxConnections
+	if full {
+		if l.surplus >= maxSurplus {
+			_ = tcp.Close()
+			return
+		}
+		l.surplus++
 	}
 	c := newConn(l, tcp)
-	c.surplus = over >= 0
+	c.surplus = full
 	l.conns[c] = struct{}{}
 	go c.open()
 }
@@ -103,6 +108,9 @@ func (l *Listener) admit(tcp *net.TCPConn) {
 func (l *Listener) forget(c *conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if _, open := l.conns[c]; open && c.surplus {
+		l.surplus--
+	}
 	delete(l.conns, c)
 }
 
