@@ -1,0 +1,109 @@
+package test
+
+import (
+	"crypto/tls"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice-proxy/sluice/test/internal/sluicetest"
+)
+
+func TestMaxHeaderGives431AndCanBeRaised(t *testing.T) {
+	t.Parallel()
+	eachProtocol(t, func(t *testing.T, protocol string) {
+		upstream := sluicetest.NewUpstream(t, func(w http.ResponseWriter, r *http.Request) { w.Header()["X-Large"] = r.Header["X-Large"] })
+		field := func(kib int) string { return "X-Large: " + strings.Repeat("a", kib<<10) }
+
+		e := startEdge(t, protocol, upstream.URL)
+		assert.Len(t, e.expect(200, "GET /", nil, field(32)).Header.Get("X-Large"), 32<<10)
+		assert.Contains(t, e.expect(431, "GET /", nil, field(49)).Body, "max_header")
+		e.expect(431, "GET /"+strings.Repeat("a", 49<<10), nil)
+		assert.Equal(t, 1, upstream.Calls())
+
+		raised := startEdge(t, protocol, upstream.URL, "max_header: 128KiB")
+		assert.Len(t, raised.expect(200, "GET /", nil, field(100)).Header.Get("X-Large"), 100<<10)
+	})
+}
+
+func TestMaxBodyGives413WithOrWithoutALength(t *testing.T) {
+	t.Parallel()
+	eachProtocol(t, func(t *testing.T, protocol string) {
+		e := startEdge(t, protocol, sluicetest.NewUpstream(t, mirrorBody).URL, "max_body: 1KiB", "routes: [{match: /upload, max_body: 100KiB}]")
+		for call, limit := range map[string]int{"POST /": 1 << 10, "POST /upload": 100 << 10} {
+			full := strings.Repeat("a", limit)
+			e.expect(200, call, strings.NewReader(full))
+			e.expect(200, call, unsized(full))
+			assert.Contains(t, e.expect(413, call, strings.NewReader(full+"a")).Body, "max_body")
+			assert.Contains(t, e.expect(413, call, unsized(full+"a")).Body, "max_body")
+		}
+	})
+}
+
+const shortIdle = "timeouts: {idle: 1s}"
+
+func TestSlowClientsTimeOut(t *testing.T) {
+	t.Parallel()
+	replica := forwardTo(t, sluicetest.NewUpstream(t, mirrorBody).URL, shortIdle)
+	silent, rested, trickling, uploading := onWire(replica.Dial()), onWire(replica.Dial()), onWire(replica.Dial()), onWire(replica.Dial())
+	rested.send(wireHead("GET /"))
+	uploading.send(wireHead("POST /", "Content-Length: 10") + "part")
+	trickling.send("GET / HTTP/1.1\r\nX-Slow: ")
+	go func() {
+		for err := error(nil); err == nil; time.Sleep(50 * time.Millisecond) {
+			_, err = io.WriteString(trickling, "a")
+		}
+	}()
+
+	assert.Equal(t, 408, trickling.head(t, http.MethodGet).StatusCode)
+	assert.Equal(t, 408, uploading.head(t, http.MethodPost).StatusCode)
+	rested.answer(t, http.MethodGet)
+	rested.requireEnd(t)
+	silent.requireEnd(t)
+}
+
+func TestSlowClientsTimeOutOverTLS(t *testing.T) {
+	t.Parallel()
+	eachProtocol(t, func(t *testing.T, protocol string) {
+		cutOff := make(chan struct{})
+		e := startEdge(t, protocol, sluicetest.NewUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodPost {
+				mirrorBody(w, r)
+			} else if _, err := io.Copy(w, noise(1<<30)); err != nil {
+				close(cutOff)
+			}
+		}).URL, shortIdle)
+		noHandshake := onWire(e.replica.Dial())
+		noRequest := tls.Client(e.replica.Dial(), &tls.Config{RootCAs: e.identity.Roots, ServerName: "127.0.0.1", NextProtos: []string{protocol}})
+		require.NoError(t, noRequest.Handshake())
+
+		body, _ := stalled(t, "part")
+		e.expect(408, "POST /", body)
+		e.open(200, e.request("GET /unread", nil))
+		awaitClosed(t, cutOff)
+		noHandshake.requireEnd(t)
+		textOf(t, noRequest)
+	})
+}
+
+func TestMaxConnectionsGives503UntilOneCloses(t *testing.T) {
+	t.Parallel()
+	eachProtocol(t, func(t *testing.T, protocol string) {
+		first := startEdge(t, protocol, sluicetest.NewUpstream(t, nil).URL, "max_connections: 1")
+		second := edgeOf(t, first.replica, first.identity, protocol)
+		first.expect(200, "GET /", nil)
+		assert.Contains(t, second.expect(503, "GET /", nil).Body, "max_connections")
+		first.expect(200, "GET /", nil)
+
+		sluicetest.Eventually(t, "there is room again", func() bool {
+			first.client.CloseIdleConnections() // it may take a moment to count as idle
+			response, err := second.client.Get(second.url)
+			return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+		})
+	})
+}
