@@ -27,7 +27,7 @@ func (t *trial) checkSamples(ctx context.Context) error {
 			"X-Forwarded-For": {fmt.Sprintf("11.0.0.%d", i%t.Scenario.Clients)},
 			"User-Agent":      nil,
 		}
-		got, err := fetch(ctx, "http://"+t.Proxy.String()+path, header, requestTimeout)
+		got, err := fetch(ctx, t.client, t.url()+path, header, requestTimeout)
 		if err != nil {
 			return err
 		}
@@ -45,7 +45,7 @@ func (s scenario) accepts(path string, got answer) bool {
 	return got.status == http.StatusOK && got.body == s.body(path)
 }
 
-// checkCounts compares what wrk saw with the requests that reached the upstream within elapsed.
+// checkCounts compares what the client saw with the requests that reached the upstream within elapsed.
 func (t *trial) checkCounts(load loadReport, reached int, elapsed time.Duration) error {
 	s := t.Scenario
 	served := load.Requests - load.Failures
@@ -53,13 +53,13 @@ func (t *trial) checkCounts(load loadReport, reached int, elapsed time.Duration)
 	case load.Requests == 0:
 		return errors.New("no request was answered")
 	case load.SocketErrors > 0:
-		return fmt.Errorf("wrk had %d socket errors or timeouts", load.SocketErrors)
+		return fmt.Errorf("the client had %d socket errors or timeouts", load.SocketErrors)
 	case s.Outcome != refused && load.Failures > 0:
 		return fmt.Errorf("%d of %d answers had a status of 400 or more", load.Failures, load.Requests)
 	case s.Outcome == cached && reached > 0:
 		return fmt.Errorf("%d requests missed the cache", reached)
 	case s.Outcome != cached && (reached < served || reached > served+s.Connections):
-		// wrk leaves at most one request a connection unanswered when it stops.
+		// The client leaves at most one request a connection unanswered when it stops.
 		return fmt.Errorf("%d requests were served, but %d reached the upstream", served, reached)
 	case s.Outcome == refused && t.peer.limits != unlimited:
 		budget := s.Clients * s.Limit.Permits

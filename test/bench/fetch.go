@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"net/http"
@@ -10,8 +12,15 @@ import (
 
 const requestTimeout = 10 * time.Second
 
-// transport adds no Accept-Encoding, as wrk sends none.
-var transport = &http.Transport{DisableCompression: true, IdleConnTimeout: time.Second}
+var plainTransport = newTransport(nil, false)
+
+// newTransport adds no Accept-Encoding, as wrk sends none.
+func newTransport(roots *x509.CertPool, http2 bool) *http.Transport {
+	return &http.Transport{
+		DisableCompression: true, IdleConnTimeout: time.Second,
+		TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: http2,
+	}
+}
 
 // answer is a response, read to its end.
 type answer struct {
@@ -20,7 +29,7 @@ type answer struct {
 	body   string
 }
 
-func fetch(ctx context.Context, url string, header http.Header, timeout time.Duration) (answer, error) {
+func fetch(ctx context.Context, transport *http.Transport, url string, header http.Header, timeout time.Duration) (answer, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return answer{}, err
@@ -37,7 +46,7 @@ func fetch(ctx context.Context, url string, header http.Header, timeout time.Dur
 
 // download returns the body of an answer that must be a 200.
 func download(ctx context.Context, url string, timeout time.Duration) (string, error) {
-	got, err := fetch(ctx, url, http.Header{}, timeout)
+	got, err := fetch(ctx, plainTransport, url, http.Header{}, timeout)
 	if err == nil && got.status != http.StatusOK {
 		err = fmt.Errorf("GET %s: status %d: %.200s", url, got.status, got.body)
 	}

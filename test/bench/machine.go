@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/prometheus/procfs"
 )
@@ -43,7 +44,7 @@ type machine struct {
 }
 
 // prepareMachine checks that the peers can run here, and puts those written in Go on PATH.
-func prepareMachine(ctx context.Context, peers []peer) (machine, error) {
+func prepareMachine(ctx context.Context, opts options) (machine, error) {
 	self, err := procfs.Self()
 	if err != nil {
 		return machine{}, fmt.Errorf("the benchmark needs Linux: %w", err)
@@ -56,27 +57,39 @@ func prepareMachine(ctx context.Context, peers []peer) (machine, error) {
 	if len(cores) < 2 {
 		return machine{}, errors.New("the benchmark needs two cores")
 	}
+	if err := shareFileLimit(); err != nil {
+		return machine{}, err
+	}
 	binDir, err := os.MkdirTemp("", "sluice-bench-")
 	if err != nil {
 		return machine{}, err
 	}
 	m := machine{proxyCore: cores[0], loadCore: cores[1], binDir: binDir}
-	if err := m.provide(ctx, peers); err != nil {
+	if err := m.provide(ctx, opts); err != nil {
 		m.close()
 		return machine{}, err
 	}
 	return m, nil
 }
 
-func (m machine) provide(ctx context.Context, peers []peer) error {
+// shareFileLimit gives child processes the limit on open files that Go raised for this one.
+func shareFileLimit() error {
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return err
+	}
+	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
+}
+
+func (m machine) provide(ctx context.Context, opts options) error {
 	// Debian keeps nginx in /usr/sbin, which only root has on PATH.
 	if err := os.Setenv("PATH", m.binDir+":"+os.Getenv("PATH")+":/usr/sbin"); err != nil {
 		return err
 	}
-	if err := checkNeeds(peers); err != nil {
+	if err := checkNeeds(opts); err != nil {
 		return err
 	}
-	for _, p := range peers {
+	for _, p := range opts.peers {
 		if p.build == "" {
 			continue
 		}
@@ -90,10 +103,13 @@ func (m machine) provide(ctx context.Context, peers []peer) error {
 
 func (m machine) close() { os.RemoveAll(m.binDir) }
 
-func checkNeeds(peers []peer) error {
+func checkNeeds(opts options) error {
 	needs := slices.Clone(everyTrialNeeds)
-	for _, p := range peers {
+	for _, p := range opts.peers {
 		needs = append(needs, p.needs...)
+	}
+	if slices.ContainsFunc(opts.scenarios, func(s scenario) bool { return s.HTTP2 }) {
+		needs = append(needs, need{"h2load", "nghttp2-client"})
 	}
 	var names, packages []string
 	for _, n := range slices.DeleteFunc(needs, need.met) {

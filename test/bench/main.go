@@ -2,6 +2,7 @@
 // right, and prints a Markdown table. Run it from the repository, on Linux:
 //
 //	go run ./test/bench
+//	go run ./test/bench -scenarios edge  # large bodies, TLS, HTTP/2 and idle connections
 //
 // The proxy and Redis share one core; wrk and the upstream share another.
 // Every trial starts its own processes, and all traffic stays on loopback.
@@ -13,6 +14,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/signal"
 	"slices"
@@ -32,33 +34,35 @@ type options struct {
 
 func main() {
 	log.SetFlags(0)
-	opts := options{scenarios: scenarios, peers: peers}
+	opts := options{scenarios: coreScenarios, peers: peers}
 	flag.IntVar(&opts.rounds, "rounds", 5, "trials of each peer in each scenario")
 	flag.DurationVar(&opts.duration, "duration", 5*time.Second, "timed part of a trial, in whole seconds")
 	flag.StringVar(&opts.profileDir, "profile", "", "write a CPU profile of each of Sluice's trials to this `folder`")
-	subsetFlag("scenarios", &opts.scenarios)
-	subsetFlag("peers", &opts.peers)
+	subsetFlag("scenarios", &opts.scenarios, map[string][]scenario{"core": coreScenarios, "edge": edgeScenarios})
+	subsetFlag("peers", &opts.peers, map[string][]peer{"all": peers})
 	flag.Parse()
 	if err := run(opts); err != nil {
 		log.Fatal("bench: ", err)
 	}
 }
 
-// subsetFlag defines a flag that narrows a table to the rows that it names.
-func subsetFlag[Row fmt.Stringer](name string, table *[]Row) {
-	all := *table
-	var known []string
-	for _, row := range all {
-		known = append(known, row.String())
+// subsetFlag defines a flag that sets a table to the rows, or groups of rows, that it names.
+func subsetFlag[Row fmt.Stringer](name string, table *[]Row, groups map[string][]Row) {
+	choices := maps.Clone(groups)
+	for _, group := range groups {
+		for _, row := range group {
+			choices[row.String()] = []Row{row}
+		}
 	}
+	known := slices.Sorted(maps.Keys(choices))
 	flag.Func(name, "comma-separated `names` out of "+strings.Join(known, ","), func(list string) error {
 		*table = nil
 		for wanted := range strings.SplitSeq(list, ",") {
-			i := slices.Index(known, wanted)
-			if i < 0 {
+			rows, ok := choices[wanted]
+			if !ok {
 				return fmt.Errorf("%q is not one of %s", wanted, strings.Join(known, ", "))
 			}
-			*table = append(*table, all[i])
+			*table = append(*table, rows...)
 		}
 		return nil
 	})
@@ -76,7 +80,7 @@ func run(opts options) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
 
-	host, err := prepareMachine(ctx, opts.peers)
+	host, err := prepareMachine(ctx, opts)
 	if err != nil {
 		return err
 	}
@@ -91,6 +95,9 @@ func run(opts options) error {
 		}
 		for _, s := range opts.scenarios {
 			for _, p := range order {
+				if p.coreOnly && !slices.Contains(coreScenarios, s) {
+					continue
+				}
 				t := trial{Scenario: s, peer: p, round: round, machine: host}
 				m, err := t.run(ctx, opts)
 				if ctx.Err() != nil {

@@ -8,6 +8,7 @@ type peer struct {
 	needs    []need   // beyond what every trial needs
 	limits   limiting // how it enforces the scenario's limit
 	profiled bool     // serves pprof on the admin address
+	coreOnly bool     // cannot run the edge scenarios
 }
 
 // limiting says where a peer keeps its counts.
@@ -42,10 +43,11 @@ var peers = []peer{
 		},
 	},
 	{
-		name:    "fasthttp",
-		build:   "github.com/sluice-proxy/sluice/test/bench/ceiling",
-		command: "ceiling -listen {{.Proxy}} -upstream {{.Upstream}} -outcome {{.Scenario.Outcome}}",
-		limits:  unlimited,
+		name:     "fasthttp",
+		build:    "github.com/sluice-proxy/sluice/test/bench/ceiling",
+		command:  "ceiling -listen {{.Proxy}} -upstream {{.Upstream}} -outcome {{.Scenario.Outcome}}",
+		limits:   unlimited,
+		coreOnly: true,
 	},
 }
 

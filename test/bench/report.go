@@ -24,6 +24,9 @@ func (r results) markdown(opts options) string {
 		base := column(r[row{s.name, baseline}], requestRate)
 		for _, p := range opts.peers {
 			rounds := r[row{s.name, p.name}]
+			if len(rounds) == 0 {
+				continue
+			}
 			rates := column(rounds, requestRate)
 			ratio := "-"
 			if len(base) > 0 {
@@ -38,7 +41,7 @@ func (r results) markdown(opts options) string {
 		}
 	}
 	fmt.Fprintf(&out, "\nMedians of %d × %s in alternating order. Spread is the slowest and the fastest round.\n", opts.rounds, opts.duration)
-	out.WriteString("Where the load core (wrk and the upstream) is near 100%, it set the pace, not the proxy.\n")
+	out.WriteString("Where the load core (the client and the upstream) is near 100%, it set the pace, not the proxy.\n")
 	return out.String()
 }
 

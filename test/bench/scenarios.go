@@ -24,20 +24,43 @@ type rate struct {
 type scenario struct {
 	name        string
 	Outcome     outcome
-	Connections int
+	Connections int // with HTTP/2, streams
 	Clients     int // addresses in X-Forwarded-For, taken in turn
 	Paths       int // URLs, taken in turn
 	BodyBlocks  int // an answer's body is its path and this many blocks
 	Limit       rate
+	TLS, HTTP2  bool
+	idle        int // connections that stay open beside the load, after one request each
 }
 
 var hundredPerSecond = rate{Permits: 100, Period: time.Second}
 
-var scenarios = []scenario{
+// coreScenarios run by default.
+var coreScenarios = []scenario{
 	{name: "forward", Outcome: forwarded, Connections: 64, Clients: 10_000, Paths: 100, BodyBlocks: 1, Limit: hundredPerSecond},
 	{name: "hit", Outcome: cached, Connections: 64, Clients: 10_000, Paths: 100, BodyBlocks: 1, Limit: hundredPerSecond},
 	{name: "flood", Outcome: refused, Connections: 64, Clients: 1, Paths: 1, BodyBlocks: 1, Limit: hundredPerSecond},
 }
+
+var edgeScenarios = []scenario{
+	{name: "100kb", Outcome: forwarded, Connections: 64, Clients: 10_000, Paths: 100, BodyBlocks: 782, Limit: hundredPerSecond},
+	{name: "1mib", Outcome: forwarded, Connections: 16, Clients: 10_000, Paths: 100, BodyBlocks: 8192, Limit: hundredPerSecond},
+	{name: "tls", Outcome: forwarded, Connections: 64, Clients: 10_000, Paths: 100, BodyBlocks: 1, Limit: hundredPerSecond, TLS: true},
+	// h2load cannot vary a header, so its one client gets a limit that it does not reach.
+	{name: "http2", Outcome: forwarded, Connections: 64, Clients: 1, Paths: 1, BodyBlocks: 1, Limit: rate{1_000_000, time.Second}, TLS: true, HTTP2: true},
+	{name: "idle", Outcome: forwarded, Connections: 64, Clients: 10_000, Paths: 100, BodyBlocks: 1, Limit: hundredPerSecond, idle: 10_000},
+}
+
+// blocksInRun is how many blocks the upstream's configuration names at once, as nginx bounds a parameter's length.
+const blocksInRun = 16
+
+// Variables spells the body's blocks for the upstream: $r is a run of them, and $b is one.
+func (s scenario) Variables() string {
+	return strings.Repeat("$r", s.BodyBlocks/blocksInRun) + strings.Repeat("$b", s.BodyBlocks%blocksInRun)
+}
+
+// Run is the text of a run of blocks.
+func (s scenario) Run() string { return strings.Repeat(s.Block(), blocksInRun) }
 
 func (s scenario) String() string { return s.name }
 

@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/sluice-proxy/sluice/internal/testcert"
 )
 
 const (
@@ -28,6 +32,8 @@ type trial struct {
 	machine                machine
 	proxy, upstream, redis *server
 	statusReads            int
+	client                 *http.Transport
+	idle                   []net.Conn
 }
 
 // measurement is the result of a trial.
@@ -47,13 +53,16 @@ func (t *trial) run(ctx context.Context, opts options) (m measurement, err error
 	if err := t.start(ctx); err != nil {
 		return m, err
 	}
+	if err := t.openIdle(ctx); err != nil {
+		return m, err
+	}
 	if err := t.warm(ctx); err != nil {
 		return m, err
 	}
 	if m, err = t.measure(ctx, opts); err != nil {
 		return m, err
 	}
-	return m, errors.Join(t.checkSamples(ctx), t.checkLimiter(ctx))
+	return m, errors.Join(t.checkSamples(ctx), t.checkIdle(), t.checkLimiter(ctx))
 }
 
 func (t *trial) start(ctx context.Context) (err error) {
@@ -63,6 +72,11 @@ func (t *trial) start(ctx context.Context) (err error) {
 	if err := t.writeFiles(); err != nil {
 		return err
 	}
+	identity, err := testcert.New(t.Dir, t.Proxy.Addr().String())
+	if err != nil {
+		return err
+	}
+	t.client = newTransport(identity.Roots, t.Scenario.HTTP2)
 	if t.upstream, err = t.serve(ctx, t.machine.loadCore, nginxCommand+"upstream.conf", t.Upstream); err != nil {
 		return err
 	}
@@ -81,11 +95,28 @@ func (t *trial) serve(ctx context.Context, core uint64, command string, address 
 	return startServer(pinned(ctx, core, t.Dir, argv...), address)
 }
 
+func (t *trial) url() string {
+	if t.Scenario.TLS {
+		return "https://" + t.Proxy.String()
+	}
+	return "http://" + t.Proxy.String()
+}
+
+func (t *trial) load(ctx context.Context, duration time.Duration) (loadReport, error) {
+	if t.Scenario.HTTP2 {
+		return t.h2load(ctx, duration)
+	}
+	return t.wrk(ctx, duration)
+}
+
 func (t *trial) close() {
 	for _, s := range []*server{t.proxy, t.redis, t.upstream} {
 		if s != nil {
 			s.stop()
 		}
+	}
+	for _, conn := range t.idle {
+		conn.Close()
 	}
 	os.RemoveAll(t.Dir)
 }
@@ -95,7 +126,7 @@ func (t *trial) close() {
 func (t *trial) warm(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		_, err := t.wrk(ctx, warmUp)
+		_, err := t.load(ctx, warmUp)
 		return err
 	})
 	group.Go(func() error { return t.checkSamples(ctx) })
@@ -111,7 +142,7 @@ func (t *trial) measure(ctx context.Context, opts options) (measurement, error) 
 	var load loadReport
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		load, err = t.wrk(ctx, opts.duration)
+		load, err = t.load(ctx, opts.duration)
 		return err
 	})
 	if opts.profileDir != "" && t.peer.profiled {

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// loadReport is the summary that load.lua prints.
+// loadReport is what the load generator saw, in the form that load.lua prints.
 type loadReport struct {
 	Requests     int
 	Failures     int // answers with a status of 400 or more
@@ -23,7 +23,7 @@ func (t *trial) wrk(ctx context.Context, duration time.Duration) (loadReport, er
 	cmd := pinned(ctx, t.machine.loadCore, t.Dir, "wrk", "--threads", "1", "--script", "load.lua",
 		"--connections", strconv.Itoa(t.Scenario.Connections),
 		"--duration", strconv.Itoa(int(duration.Seconds())),
-		"http://"+t.Proxy.String())
+		t.url())
 	output, err := cmd.CombinedOutput()
 	if err != nil {
 		return loadReport{}, fmt.Errorf("wrk: %w\n%s", err, output)

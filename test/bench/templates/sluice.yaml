@@ -7,6 +7,10 @@ servers:
     listen: {{.Proxy}}
     upstream: http://{{.Upstream}}
     trusted_proxies: [loopback]
+{{- if .Scenario.TLS}}
+    tls: {cert: cert.pem, key: key.pem}
+{{- end}}
+    timeouts: {idle: 1h}
     routes:
       - match: /api/*
         limits:
