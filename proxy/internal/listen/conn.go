@@ -42,6 +42,7 @@ func addressOf(addr net.Addr) netip.Addr {
 }
 
 func (c *conn) open() {
+	defer c.closeOnPanic()
 	c.idle.Store(true)
 	switch secured, err := c.handshake(); {
 	case err != nil:
@@ -59,20 +60,21 @@ func (c *conn) open() {
 
 // serve waits for a request and runs a session from there.
 func (c *conn) serve(patience time.Duration) {
-	parked := false
-	defer func() {
-		if cause := recover(); cause != nil {
-			c.listener.log.Error("panic on a connection", "panic", cause, "stack", string(debug.Stack()))
-		}
-		if parked {
-			go c.serve(c.idleTimeout()) // a new goroutine sheds the stack that requests grew
-		} else {
-			c.close()
-		}
-	}()
+	defer c.closeOnPanic()
 	c.idle.Store(true)
 	c.socket.ReadTimeout = patience
-	parked = c.awaitByte() == nil && c.runSession()
+	if c.awaitByte() == nil && c.runSession() {
+		go c.serve(c.idleTimeout()) // a new goroutine sheds the stack that requests grew
+	} else {
+		c.close()
+	}
+}
+
+func (c *conn) closeOnPanic() {
+	if cause := recover(); cause != nil {
+		c.listener.log.Error("panic on a connection", "panic", cause, "stack", string(debug.Stack()))
+		c.close()
+	}
 }
 
 // awaitByte returns when the client has sent something, or has gone.
