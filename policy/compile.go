@@ -2,10 +2,12 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 )
 
 // compile builds the tries and checks the rules that span several keys. It also
@@ -36,6 +38,7 @@ func (d *decoder) compile(p *Policy) {
 			if len(route.patterns) > 0 {
 				route.Name = route.patterns[0].text
 			}
+			p.LongestWait = max(p.LongestWait, route.longestWait())
 			d.checkRates(limits, route)
 			d.checkTemplates(server, route)
 		}
@@ -83,22 +86,38 @@ func (d *decoder) checkTies(claims map[claim]Match, e *ending, m Match) {
 
 func (d *decoder) checkRates(limits map[string]*Limit, route *Route) {
 	for _, limit := range route.Limits {
-		if limit.Name == "" || limit.Rate == (Rate{}) {
+		if limit.Name == "" || limit.Rate == (Rate{}) && limit.Concurrent == 0 {
 			continue
 		}
-		if first := limits[limit.Name]; first == nil {
+		switch first := limits[limit.Name]; {
+		case first == nil:
 			limits[limit.Name] = limit
-		} else if first.Rate != limit.Rate {
+		case first.budget() != limit.budget():
 			d.report(limit.rateAt, "the limit %q is %s here but %s on line %d; one name is one budget, so use one rate or two names",
-				limit.Name, limit.Rate, first.Rate, first.rateAt.line)
+				limit.Name, limit.budget(), first.budget(), first.rateAt.line)
+		case !first.sameTiers(limit):
+			d.report(limit.rateAt, "the limit %q has other tiers on line %d; one name is one budget, so share them with an anchor", limit.Name, first.rateAt.line)
 		}
 	}
+}
+
+func (r *Route) longestWait() (wait time.Duration) {
+	for _, limit := range r.Limits {
+		wait = max(wait, limit.Wait)
+	}
+	if r.Lock != nil {
+		wait = max(wait, r.Lock.Wait)
+	}
+	return wait
 }
 
 // requestTemplates returns those of r that are rendered before there is an answer.
 func (r *Route) requestTemplates() (templates []*Template) {
 	for _, limit := range r.Limits {
 		templates = append(templates, limit.Key)
+		if limit.Tiers != nil {
+			templates = append(templates, limit.Tiers.By)
+		}
 	}
 	if r.Cache != nil {
 		templates = append(templates, r.Cache.Tags...)
@@ -113,13 +132,23 @@ func (d *decoder) checkTemplates(server *Server, route *Route) {
 	templates := route.requestTemplates()
 	for _, t := range templates {
 		if t.Uses(FromCreated) {
-			d.report(t.position, "{created} comes from the answer, so it can be used only in invalidate")
+			d.report(t.position, "{created} comes from the answer, so it can be used only in invalidate and poll.url")
+		}
+	}
+	if route.Lock != nil && route.Lock.Poll != nil && route.Lock.Poll.URL != nil {
+		templates = append(templates, route.Lock.Poll.URL)
+	}
+	if server.TrustedProxies == nil {
+		for _, limit := range route.Limits {
+			if limit.Exempt != nil {
+				d.report(limit.rateAt, "exempt %s", needsTrustedProxies(server))
+			}
 		}
 	}
 	lacking := map[string]*Pattern{} // by parameter; nil when every pattern has it
 	for _, t := range append(templates, route.Invalidate...) {
 		if t.Uses(FromClientIP) && server.TrustedProxies == nil {
-			d.report(t.position, "{client_ip} needs trusted_proxies on the server %q: list the proxies in front of Sluice, such as [private], or write [] if there are none", server.Name)
+			d.report(t.position, "{client_ip} %s", needsTrustedProxies(server))
 		}
 		for _, s := range t.slots {
 			if s.Source != FromParam {
@@ -133,6 +162,10 @@ func (d *decoder) checkTemplates(server *Server, route *Route) {
 			}
 		}
 	}
+}
+
+func needsTrustedProxies(server *Server) string {
+	return fmt.Sprintf("needs trusted_proxies on the server %q: list the proxies in front of Sluice, such as [private], or write [] if there are none", server.Name)
 }
 
 func (r *Route) patternWithout(parameter string) *Pattern {

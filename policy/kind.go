@@ -119,7 +119,12 @@ func mapOf[K comparable, V any](example string, parseKey func(string) (K, error)
 		seen := map[K]bool{}
 		for _, e := range entries {
 			label := name + " " + quote(e.key.Value)
-			key, err := parseKey(e.key.Value)
+			text, ok := d.text(e.key, name, example)
+			if !ok {
+				complete = false
+				continue
+			}
+			key, err := parseKey(text)
 			if err == nil && seen[key] {
 				err = errors.New("duplicate key")
 			}

@@ -15,7 +15,11 @@ type Policy struct {
 	Redis   Redis
 	Admin   Admin
 	Log     Log
+	Memory  Memory
 	Servers []*Server // in the file's order
+
+	// LongestWait is the longest that any limit or lock holds a request.
+	LongestWait time.Duration
 
 	cached trie // the patterns of every route that has a cache
 }
@@ -25,6 +29,7 @@ func (p *Policy) fields() []field {
 		optional("redis", "Where replicas share their state.", &p.Redis, inline[Redis](), "{}"),
 		optional("admin", "The listener for probes, metrics and lock callbacks.", &p.Admin, inline[Admin](), "{}"),
 		optional("log", "What is logged, and in which form.", &p.Log, inline[Log](), "{}"),
+		optional("memory", "Bounds on what one process holds.", &p.Memory, inline[Memory](), "{}"),
 		required("servers", "The proxy's listeners, by name.", &p.Servers, serversKind),
 	}
 }
@@ -70,6 +75,16 @@ func (l *Log) fields() []field {
 	}
 }
 
+// Memory bounds what one process holds.
+type Memory struct{ LimitKeys, Waiters int64 }
+
+func (m *Memory) fields() []field {
+	return []field{
+		optional("limit_keys", "The most limit keys, and the most locks, that are kept in memory.", &m.LimitKeys, countKind(1, maxCount), "1000000"),
+		optional("waiters", "The most requests that wait for a permit or a lock at once.", &m.Waiters, countKind(0, maxCount), "10000"),
+	}
+}
+
 // Route is a set of rules for the requests that its patterns match.
 type Route struct {
 	Index      int    // in Server.Routes
@@ -91,9 +106,9 @@ func (r *Route) fields() []field {
 	return []field{
 		required("match", "The requests that this route applies to, as [METHOD[,METHOD] ][host]/path.", &r.patterns, nonEmpty(list(patternKind))),
 		optional("except", "Patterns for the requests that this route leaves out.", &r.except, list(patternKind), unset),
-		optional("limits", "Rate limits, which add to those of other matching routes.", &r.Limits, list(section[Limit]()), unset),
+		optional("limits", "Rate limits, which add to those of other matching routes.", &r.Limits, list(limitKind), unset),
 		optional("cache", "Which answers are stored, and for how long.", &r.Cache, section[Cache](), unset),
-		optional("lock", "A lock that lets one request at a time through for each key.", &r.Lock, section[Lock](), unset),
+		optional("lock", "A lock that lets one request at a time through for each key.", &r.Lock, lockKind, unset),
 		optional("invalidate", "The cache tags that a write on this route invalidates.", &r.Invalidate, list(templateKind), unset),
 		optional("upstream", "An upstream in place of the server's.", &r.Upstream, upstreamKind, unset),
 		optional("timeouts", "Timeouts in place of the server's.", &r.Timeouts, convert(section[routeTimeouts](), func(t *routeTimeouts) *Timeouts { return (*Timeouts)(t) }), unset),
@@ -101,49 +116,17 @@ func (r *Route) fields() []field {
 	}
 }
 
-// Limit is a budget of requests for each value of a key.
-type Limit struct {
-	Name   string
-	Rate   Rate
-	Key    *Template // never nil
-	Refund Statuses
-
-	rateAt position
-}
-
-func (l *Limit) fields() []field {
-	return []field{
-		required("name", "The label in metrics and headers; one name on several routes is one budget.", &l.Name, nameKind),
-		required("rate", "The most requests in any period, such as 100/s.", &l.Rate, rateKind).at(&l.rateAt),
-		optional("key", "What is counted separately; by default all requests share one budget.", &l.Key, templateKind, `""`),
-		optional("refund", "The statuses that give the permit back.", &l.Refund, statusesKind, unset),
-	}
-}
-
 // Cache says which of a route's answers are stored.
 type Cache struct {
-	TTL  Lifetimes // nil when unset
-	Tags []*Template
+	TTL           Lifetimes // nil when unset
+	Tags          []*Template
+	ClientRefresh bool
 }
 
 func (c *Cache) fields() []field {
 	return []field{
 		required("ttl", "The lifetime for each status; other statuses are not stored.", &c.TTL, lifetimesKind),
 		optional("tags", "The names by which entries are invalidated.", &c.Tags, list(templateKind), unset),
-	}
-}
-
-// Lock lets one request at a time through for each value of a key.
-type Lock struct {
-	Key    *Template
-	Lease  time.Duration
-	HoldOn Statuses
-}
-
-func (l *Lock) fields() []field {
-	return []field{
-		required("key", "What is locked; one key on several routes is one lock.", &l.Key, templateKind),
-		optional("lease", "How long the lock lasts when nobody renews or frees it.", &l.Lease, durationKind(100*time.Millisecond), "60s"),
-		optional("hold_on", "The statuses that mean the work goes on, so the lock stays held.", &l.HoldOn, statusesKind, "[202]"),
+		optional("client_refresh", "Whether a request's Cache-Control: no-cache fetches and replaces the entry.", &c.ClientRefresh, boolKind, "false"),
 	}
 }

@@ -21,6 +21,7 @@ type Server struct {
 
 	TrustedProxies   Networks // nil when unset
 	ClientIPHeader   string
+	IPv6Prefix       int64
 	ForwardedHeaders bool
 	CORSOrigins      []string // in lower case, or "*"
 
@@ -45,6 +46,7 @@ func (s *Server) fields() []field {
 		optional("host_header", "Whose Host the upstream gets; by default the client's, and an https upstream its own.", &s.HostHeader, enum("preserve", "upstream"), unset),
 		optional("trusted_proxies", "The peers whose word on the client's address is believed.", &s.TrustedProxies, networksKind, unset),
 		optional("client_ip_header", "The header in which trusted proxies give the client's address.", &s.ClientIPHeader, headerKind, "X-Forwarded-For"),
+		optional("ipv6_prefix", "The length of the IPv6 network that is one client.", &s.IPv6Prefix, ipv6PrefixKind, "64"),
 		optional("forwarded_headers", "Whether the upstream is told about the client.", &s.ForwardedHeaders, boolKind, "true"),
 		optional("cors_origins", "The pages that may read Sluice's own answers and headers.", &s.CORSOrigins, list(scalar("https://app.example.com", parseOrigin)), unset),
 		optional("timeouts", "How long each side may take.", &s.Timeouts, inline[Timeouts](), "{}"),

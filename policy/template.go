@@ -2,6 +2,7 @@ package policy
 
 import (
 	"errors"
+	"net/url"
 	"slices"
 	"strings"
 )
@@ -81,6 +82,19 @@ func (t *Template) AppendKey(dst []byte, s Scope) []byte { return t.render(dst, 
 // equal text whatever their sources. The result may hold secrets.
 func (t *Template) AppendPlain(dst []byte, s Scope) []byte { return t.render(dst, s, false) }
 
+// AppendURL appends the template as a request's target: its text as written, and its values escaped.
+func (t *Template) AppendURL(dst []byte, s Scope) []byte {
+	for i, piece := range strings.Split(t.text, "{") {
+		if i > 0 {
+			value := url.QueryEscape(string(s.appendRaw(nil, t.slots[i-1].Variable)))
+			dst = append(dst, strings.ReplaceAll(value, "+", "%20")...)
+			_, piece, _ = strings.Cut(piece, "}")
+		}
+		dst = append(dst, piece...)
+	}
+	return dst
+}
+
 func (t *Template) render(dst []byte, scope Scope, hash bool) []byte {
 	dst = append(dst, t.prefix...)
 	for i := range t.slots {
@@ -101,12 +115,16 @@ func (t *Template) render(dst []byte, scope Scope, hash bool) []byte {
 	return dst
 }
 
-func (s Scope) appendValue(dst []byte, v Variable) []byte {
+func (s Scope) appendRaw(dst []byte, v Variable) []byte {
 	if v.Source == FromParam {
 		return append(dst, s.Pattern.value(v.Name, s.Path)...)
 	}
+	return s.Values.AppendValue(dst, v)
+}
+
+func (s Scope) appendValue(dst []byte, v Variable) []byte {
 	start := len(dst)
-	dst = s.Values.AppendValue(dst, v)
+	dst = s.appendRaw(dst, v)
 	if v.Source == FromCreated {
 		dst = slices.Delete(appendIdentifier(dst, dst[start:]), start, len(dst))
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice-proxy/sluice/proxy/internal/forward"
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/store"
 	"github.com/sluice-proxy/sluice/proxy/internal/wire"
 )
 
@@ -19,15 +20,27 @@ func (r *request) deliver() {
 	if !answer.Fields.Has("X-Trace-Id") {
 		answer.Fields.Add("X-Trace-Id", r.trace.ID)
 	}
-	r.claim.Describe(&answer.Fields, &r.arena)
+	r.permits.Describe(&answer.Fields, &r.arena)
+	r.missPermits.Describe(&answer.Fields, &r.arena)
 	r.addCORS()
 	// Counted first, so that whoever has the answer finds it in the metrics.
 	r.routeMetrics().observe(answer.Status, time.Since(r.arrived))
 
 	if answer.Status == http.StatusSwitchingProtocols {
-		r.client.Switch(answer, r.exchange.Tunnel())
+		r.client.Switch(answer, r.tunnel())
 	} else if err := r.client.Respond(answer); err != nil && errors.As(err, new(wire.SourceError)) {
 		r.noteFailure(forward.AnswerFailure(err))
+	}
+}
+
+// tunnel returns the relay for a switched connection, which outlives the request.
+func (r *request) tunnel() func(client message.Duplex) {
+	relay, leases, missLeases := r.exchange.Tunnel(), r.permits.leases, r.missPermits.leases
+	return func(client message.Duplex) {
+		relay(client)
+		var trip store.Trip
+		leases.Release(&trip)
+		missLeases.Release(&trip)
 	}
 }
 

@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"log/slog"
+	"net/http"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/clientip"
 	"github.com/sluice-proxy/sluice/proxy/internal/forward"
@@ -62,6 +63,18 @@ func (r *request) prepareCall() {
 	if r.plan.upstream.ownHost {
 		r.call.Request.Host = nil
 	}
+}
+
+// detachedCall returns a plain GET with the caller's headers, which borrows nothing from the request.
+func (r *request) detachedCall() forward.Call {
+	call := r.call
+	call.Request, call.Upgrade, call.Client = *call.Request.Clone(), nil, nil
+	call.Request.Method = []byte(http.MethodGet)
+	call.Request.Fields.DeleteFunc(func(f *message.Field) bool {
+		return message.HasPrefixFold(f.Name, "Content-") || message.HasPrefixFold(f.Name, "If-") ||
+			f.Is("Range") || f.Is("Trailer") || f.Is("Sluice-Lock-Token")
+	})
+	return call
 }
 
 func (r *request) noteFailure(failure *forward.Failure) {

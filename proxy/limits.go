@@ -1,37 +1,79 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
-	"net/http"
+	"time"
 
 	"github.com/sluice-proxy/sluice/policy"
+	"github.com/sluice-proxy/sluice/proxy/internal/limit"
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
 )
 
-var errLimited = message.NewProblem(http.StatusTooManyRequests, "Too many requests. Retry-After says when to try again.")
+// permits is a request's claim on one set of limits, and the concurrent permits that it won.
+type permits struct {
+	limit.Claim
+	leases *limit.Leases
+}
 
 // askLimits claims a permit from each limit of each matching route. It reports
 // false if the claim is already known to be refused.
 func (r *request) askLimits() bool {
+	r.eachLimit(func(rule *limit.Rule, key []byte) {
+		if rule.OnlyMisses {
+			r.missPermits.Add(rule, key)
+		} else {
+			r.permits.Add(rule, key)
+		}
+	})
+	return r.limiter.Ask(&r.trip, &r.permits.Claim, r.arrived)
+}
+
+// eachLimit visits the limits that count the request, each at its tier and with its key.
+func (r *request) eachLimit(visit func(rule *limit.Rule, key []byte)) {
 	preflight := r.isPreflight()
 	for _, m := range r.matches {
 		for _, rule := range r.site.routes[m.Route.Index].limits {
-			if preflight && (rule.Key.Uses(policy.FromHeader) || rule.Key.Uses(policy.FromCookie)) {
+			if rule.Exempt.Contains(r.address) || preflight && (rule.Key.Uses(policy.FromHeader) || rule.Key.Uses(policy.FromCookie)) {
 				continue
 			}
-			r.claim.Add(rule, r.arena.Keep(rule.Key.AppendKey(r.arena.Room(), r.scope(m))))
+			r.ipv6Prefix = cmp.Or(rule.IPv6Prefix, r.site.IPv6Prefix)
+			key := r.arena.Keep(rule.Key.AppendKey(r.arena.Room(), r.scope(m)))
+			visit(r.tierOf(rule, m), key)
 		}
 	}
-	return r.limiter.Ask(&r.trip, &r.claim, r.arrived)
+	r.ipv6Prefix = r.site.IPv6Prefix
 }
 
-func (r *request) applyLimits() {
-	verdict := r.limiter.Decide(&r.claim)
+func (r *request) tierOf(rule *limit.Rule, m policy.Match) *limit.Rule {
+	if rule.Tiers == nil {
+		return rule
+	}
+	by := cmp.Or(rule.Tiers.By, rule.Key)
+	if tier := rule.Tier(by.AppendPlain(r.arena.Room(), r.scope(m))); tier != nil {
+		return tier
+	}
+	return cmp.Or(rule.Tier(by.AppendKey(r.arena.Room(), r.scope(m))), rule)
+}
+
+// applyMissLimits decides the limits that count only what reaches the upstream.
+func (r *request) applyMissLimits() {
+	if !r.missPermits.Empty() {
+		r.limiter.Ask(&r.trip, &r.missPermits.Claim, time.Now())
+		r.trip.Wait()
+		r.applyLimits(&r.missPermits)
+	}
+}
+
+func (r *request) applyLimits(p *permits) {
+	verdict := r.limiter.Decide(&r.trip, &p.Claim)
+	r.waited = r.waited || verdict.Waited
 	if verdict.RefusedBy == nil {
+		p.leases = r.limiter.Keep(&p.Claim)
 		return
 	}
-	r.refuse(errLimited)
+	r.refuse(verdict.RefusedBy.Problem)
 	r.answer.Fields.Add("Retry-After", r.arena.Int(message.Seconds(verdict.RetryAfter)))
 	r.logRefusal("limit", verdict.RefusedBy.Name, verdict.Key)
 }

@@ -2,17 +2,13 @@ package proxy
 
 import (
 	"errors"
-	"net/http"
 	"slices"
 
 	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy/internal/cache"
 	"github.com/sluice-proxy/sluice/proxy/internal/lock"
-	"github.com/sluice-proxy/sluice/proxy/internal/message"
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
-
-var errLocked = message.NewProblem(http.StatusConflict, "Another request for this resource is in progress.")
 
 // heldLock is the lock that a request holds while it is in flight.
 type heldLock struct {
@@ -29,11 +25,12 @@ func (r *request) takeLock() {
 	spec, scope := m.Route.Lock, r.scope(m)
 	key := spec.Key.AppendKey(nil, scope)
 	token := lock.NewToken(spec.Key.AppendPlain(nil, scope), string(key), spec.Lease, cache.PackTags(r.requestTags()))
-	switch stopRenewing, err := r.locker.Acquire(&r.trip, token); {
+	r.waited = r.waited || spec.Wait > 0
+	switch stopRenewing, err := r.locker.Acquire(&r.trip, token, spec.Wait); {
 	case err == nil:
 		r.held = &heldLock{spec, token, stopRenewing}
 	case errors.Is(err, lock.ErrHeld):
-		r.refuse(errLocked)
+		r.refuse(r.site.routes[m.Route.Index].locked)
 		r.logRefusal("lock", spec.Key.String(), key)
 	}
 }
@@ -44,6 +41,22 @@ func (r *request) workGoesOn() bool {
 		return r.sent
 	}
 	return r.held.HoldOn.Contains(r.answer.Status)
+}
+
+func (r *request) releaseLock() {
+	if r.held != nil {
+		r.held.stopRenewing()
+		_ = r.locker.Release(&r.trip, r.held.token) // it is free either way, or will be
+	}
+}
+
+// keepLock leaves the lock to the work that goes on, unless the callback has ended it already.
+func (r *request) keepLock(attached []byte) {
+	r.held.stopRenewing()
+	if err := r.holdLock(&r.trip, r.held.token, attached); !errors.Is(err, lock.ErrNotOwner) && r.held.Poll != nil {
+		r.startPoll()
+	}
+	r.held = nil
 }
 
 // holdLock gives a lock a new lease past its request. The cache is told the

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice-proxy/sluice/proxy/internal/admin"
 	"github.com/sluice-proxy/sluice/proxy/internal/cache"
 	"github.com/sluice-proxy/sluice/proxy/internal/limit"
+	"github.com/sluice-proxy/sluice/proxy/internal/line"
 	"github.com/sluice-proxy/sluice/proxy/internal/listen"
 	"github.com/sluice-proxy/sluice/proxy/internal/lock"
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
@@ -32,25 +33,29 @@ type Proxy struct {
 	servers  []*server
 	admin    *admin.Server
 	stopping atomic.Bool
+	stopped  chan struct{}
+	polls    background
 }
 
 const (
-	maxKeys        = 1_000_000
 	memoryCache    = 64 << 20
 	redisCacheSize = 256 << 20
 )
 
 // Start serves a policy. Every listener is bound when it returns.
 func Start(config *policy.Policy, log *slog.Logger) (_ *Proxy, err error) {
-	p := &Proxy{log: log, metrics: newMetrics()}
+	p := &Proxy{log: log, metrics: newMetrics(), stopped: make(chan struct{})}
 	registry := p.metrics.registry
 	if config.Redis.URL != "" {
 		if p.redis, err = store.New(config.Redis, log, registry); err != nil {
 			return nil, err
 		}
 	}
-	p.limiter = limit.New(p.redis, maxKeys, registry)
-	p.locker = lock.New(p.redis, maxKeys, registry)
+	lines := line.New(p.redis, config.Memory.Waiters)
+	p.limiter = limit.New(p.redis, lines, int(config.Memory.LimitKeys), registry)
+	p.locker = lock.New(p.redis, lines, int(config.Memory.LimitKeys), registry)
+	p.locker.Announce.Store(config.LongestWait > 0)
+	p.polls = p.newBackground(maxPolls)
 	p.cache = cache.New(p.redis, cache.Sizes{Memory: memoryCache, Redis: redisCacheSize}, registry)
 
 	if err := p.listen(config); err != nil {
@@ -93,6 +98,7 @@ func (p *Proxy) Shutdown(ctx context.Context) error {
 		draining.Go(func() { errs[i] = s.listener.Shutdown(ctx) })
 	}
 	draining.Wait()
+	close(p.stopped)
 	// These go last: requests that are draining still free locks.
 	if p.admin != nil {
 		errs = append(errs, p.admin.Close())

@@ -10,7 +10,6 @@ import (
 	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy/internal/cache"
 	"github.com/sluice-proxy/sluice/proxy/internal/forward"
-	"github.com/sluice-proxy/sluice/proxy/internal/limit"
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 	"github.com/sluice-proxy/sluice/proxy/internal/trace"
@@ -37,13 +36,16 @@ func (r *request) findAnswer() {
 		r.askCache()
 	}
 	r.trip.Wait()
-	if r.applyLimits(); r.answered() {
+	if r.applyLimits(&r.permits); r.answered() {
 		return
 	}
 	if r.takeLock(); r.answered() {
 		return
 	}
 	if r.serveFromCache(); r.answered() {
+		return
+	}
+	if r.applyMissLimits(); r.answered() {
 		return
 	}
 	r.forward()
@@ -53,16 +55,16 @@ func (r *request) findAnswer() {
 type request struct {
 	progress
 
-	arena    message.Arena
-	trace    trace.Context
-	trip     store.Trip
-	path     policy.Path
-	matches  []policy.Match
-	claim    limit.Claim
-	lookup   cache.Lookup
-	tags     []cache.Tag
-	call     forward.Call
-	exchange forward.Exchange
+	arena                message.Arena
+	trace                trace.Context
+	trip                 store.Trip
+	path                 policy.Path
+	matches              []policy.Match
+	permits, missPermits permits
+	lookup               cache.Lookup
+	tags                 []cache.Tag
+	call                 forward.Call
+	exchange             forward.Exchange
 	// own is an answer that Sluice makes: a refusal or a hit.
 	own message.Response
 }
@@ -81,6 +83,10 @@ type progress struct {
 	upgrade  []byte
 	trailers bool // whether the client takes them
 	plan     plan
+	// ipv6Prefix is the one in force for the template being rendered.
+	ipv6Prefix int64
+	// waited is whether the request has been held since it arrived.
+	waited bool
 
 	cached bool // whether there is a lookup
 	held   *heldLock
@@ -98,7 +104,9 @@ func (s *server) begin(in *message.Request, client message.Responder) *request {
 	r.Proxy, r.server, r.site, r.in, r.client, r.arrived = s.proxy, s, s.site.Load(), in, client, time.Now()
 	r.arena.Reset()
 	r.trip.Reset()
-	r.claim.Reset()
+	r.permits.Reset()
+	r.missPermits.Reset()
+	r.permits.leases, r.missPermits.leases, r.ipv6Prefix = nil, nil, r.site.IPv6Prefix
 	r.trace.Read(in.Fields)
 	r.matches, r.tags = r.matches[:0], r.tags[:0]
 	return r

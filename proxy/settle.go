@@ -1,6 +1,10 @@
 package proxy
 
-import "github.com/sluice-proxy/sluice/proxy/internal/cache"
+import (
+	"net/http"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/cache"
+)
 
 // settle runs once on every path, before the client has the answer. It
 // invalidates, then refunds and unlocks.
@@ -11,30 +15,35 @@ func (r *request) settle() {
 		written = append(r.requestTags(), learnt...)
 		r.cache.Invalidate(&r.trip, written)
 	}
-	r.limiter.Refund(&r.trip, &r.claim, r.answer.Status)
+	r.limiter.Refund(&r.trip, &r.permits.Claim, r.answer.Status)
+	r.limiter.Refund(&r.trip, &r.missPermits.Claim, r.answer.Status)
+	if r.held != nil && r.workGoesOn() {
+		r.keepLock(cache.PackTags(learnt))
+	}
 
 	switch body := &r.answer.Body; {
-	case r.held != nil && r.workGoesOn():
-		r.held.stopRenewing()
-		// If the callback has already ended the lock, there is nothing to hold.
-		_ = r.holdLock(&r.trip, r.held.token, cache.PackTags(learnt))
-	case body.Rest != nil && (r.held != nil || len(written) > 0):
+	case r.answer.Status == http.StatusSwitchingProtocols: // a tunnel keeps its permits until it ends
+		r.releaseLock()
+	case body.Rest != nil && (r.held != nil || len(written) > 0 || r.permits.leases != nil || r.missPermits.leases != nil):
 		// An upstream that is still sending may still be working.
-		r.tail = newTail(body.Rest, func() {
-			r.cache.Invalidate(&r.trip, written)
-			r.releaseLock()
-		})
+		r.tail = newTail(body.Rest, r.settleAgain(written), r.releasePermits)
 		if body.Rest = r.tail; r.held != nil {
 			r.tail.outlast = r.held.Lease
 		}
 	default:
 		r.releaseLock()
+		r.releasePermits()
 	}
 }
 
-func (r *request) releaseLock() {
-	if r.held != nil {
-		r.held.stopRenewing()
-		_ = r.locker.Release(&r.trip, r.held.token) // it is free either way, or will be
+func (r *request) settleAgain(written []cache.Tag) func() {
+	return func() {
+		r.cache.Invalidate(&r.trip, written)
+		r.releaseLock()
 	}
+}
+
+func (r *request) releasePermits() {
+	r.permits.leases.Release(&r.trip)
+	r.missPermits.leases.Release(&r.trip)
 }

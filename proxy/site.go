@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-proxy/sluice/proxy/internal/forward"
 	"github.com/sluice-proxy/sluice/proxy/internal/limit"
 	"github.com/sluice-proxy/sluice/proxy/internal/listen"
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
 )
 
 // server is one listener and the site that it serves now. It is a listen.Handler.
@@ -41,8 +42,10 @@ type site struct {
 }
 
 type route struct {
-	limits   []*limit.Rule
-	cache    *cache.Rule
+	limits []*limit.Rule
+	cache  *cache.Rule
+	// locked is the answer while the route's lock is held.
+	locked   *message.Problem
 	upstream *upstream
 	metrics  *routeMetrics
 }
@@ -83,10 +86,13 @@ func (p *Proxy) compile(config *policy.Policy, settings *policy.Server) (s *site
 		r := &s.routes[i]
 		r.metrics = p.metrics.forRoute(settings.Name, spec.Name)
 		for _, l := range spec.Limits {
-			r.limits = append(r.limits, p.limiter.Prepare(l))
+			r.limits = append(r.limits, p.limiter.Prepare(l, config.LongestWait))
 		}
 		if spec.Cache != nil {
 			r.cache = p.cache.Prepare(settings, spec)
+		}
+		if spec.Lock != nil {
+			r.locked = message.NewProblem(int(spec.Lock.Status), "Another request for this resource is in progress.")
 		}
 		if spec.Upstream != nil {
 			r.upstream = upstreamFor(spec.Upstream)

@@ -15,7 +15,8 @@ const clientShare = 250 * time.Millisecond
 // is done before the client gets the last bytes. A nil tail has nothing to do.
 type tail struct {
 	message.Stream
-	settle func()
+	// settle is not left to a slow client. release is, as its request is in flight until then.
+	settle, release func()
 	// outlast is how long to keep reading from the upstream after the client has left.
 	outlast time.Duration
 
@@ -29,8 +30,8 @@ type tail struct {
 	finished bool
 }
 
-func newTail(rest message.Stream, settle func()) *tail {
-	t := &tail{Stream: rest, settle: sync.OnceFunc(settle), share: clientShare, handedOver: time.Now()}
+func newTail(rest message.Stream, settle, release func()) *tail {
+	t := &tail{Stream: rest, settle: sync.OnceFunc(settle), release: release, share: clientShare, handedOver: time.Now()}
 	t.clientTime = time.AfterFunc(t.share, t.settle)
 	return t
 }
@@ -41,6 +42,7 @@ func (t *tail) Read(p []byte) (int, error) {
 	n, err := t.Stream.Read(p)
 	if t.handedOver = time.Now(); err != nil {
 		t.settle()
+		t.release()
 	} else {
 		t.clientTime.Reset(t.share)
 	}
@@ -72,6 +74,7 @@ func (t *tail) finish() {
 	t.Interrupt()
 	_, _ = io.Copy(io.Discard, t.Stream)
 	t.settle()
+	t.release()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.finished = true

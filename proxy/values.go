@@ -19,7 +19,7 @@ func (r *request) scope(m policy.Match) policy.Scope {
 func (r *request) AppendValue(dst []byte, v policy.Variable) []byte {
 	switch v.Source {
 	case policy.FromClientIP:
-		return clientip.AppendKey(dst, r.address, 64)
+		return clientip.AppendKey(dst, r.address, int(r.ipv6Prefix))
 	case policy.FromHeader:
 		if v.Name == "host" {
 			return append(dst, r.host...)

@@ -1,8 +1,6 @@
 package cache
 
 import (
-	"bytes"
-	"io"
 	"net/http"
 	"slices"
 	"time"
@@ -13,6 +11,9 @@ import (
 // Fill stores the upstream's answer if it may, and says so in Cache-Status. It
 // reads the body first, so a slow client holds up no fetch. An error is that body's.
 func (l *Lookup) Fill(answer *message.Response) error {
+	if l.refreshing && answer.Status < http.StatusInternalServerError {
+		l.dropEntry()
+	}
 	if l.bypass != "" {
 		answer.Fields.AddString("Cache-Status", "sluice; fwd=bypass; detail="+l.bypass)
 		return nil
@@ -20,7 +21,7 @@ func (l *Lookup) Fill(answer *message.Response) error {
 	fetched := time.Now()
 	lifetime, refusal := l.judge(answer)
 	if refusal == "" {
-		if err := gather(&answer.Body, maxSize); err != nil {
+		if err := answer.Body.Gather(maxSize); err != nil {
 			return err
 		}
 		if answer.Body.Rest != nil {
@@ -63,22 +64,6 @@ func (l *Lookup) judge(answer *message.Response) (lifetime time.Duration, refusa
 	return lifetime, ""
 }
 
-// gather reads a body's stream into its bytes, unless it is larger than limit or has trailers.
-func gather(body *message.Body, limit int64) error {
-	if body.Rest == nil || body.Length > limit {
-		return nil
-	}
-	all := bytes.NewBuffer(make([]byte, 0, max(body.Length, 0)+bytes.MinRead))
-	all.Write(body.Bytes)
-	if _, err := all.ReadFrom(io.LimitReader(body.Rest, limit+1-int64(all.Len()))); err != nil {
-		return err
-	}
-	if body.Bytes = all.Bytes(); int64(all.Len()) <= limit && len(body.Rest.Trailers()) == 0 {
-		*body = message.BodyOf(body.Bytes)
-	}
-	return nil
-}
-
 func (l *Lookup) store(answer *message.Response, t terms, fetched time.Time) {
 	trip := l.request.Trip
 	t.Stamp = stampOf(l.tags)
@@ -111,4 +96,18 @@ func varyOf(fields message.Fields) (vary message.Fields) {
 		vary.AddString("Vary", "Accept-Encoding")
 	}
 	return vary
+}
+
+// dropEntry makes way for a refreshed answer. Every replica may hold the old one, so the entry's own tag is replaced.
+func (l *Lookup) dropEntry() {
+	trip, own := l.request.Trip, l.tags[len(l.tags)-1:]
+	before := own[0].version
+	l.cache.storage.readVersions(trip, own)
+	trip.Wait()
+	overtaken := own[0].version != before
+	l.cache.Invalidate(trip, []Tag{own[0].tag})
+	// Of two refreshes that overlap, nobody can tell which answer is the newer.
+	if l.bypass == "" && (overtaken || !l.cache.storage.makeVersions(trip, own, tagLife)) {
+		l.bypass = "overtaken"
+	}
 }

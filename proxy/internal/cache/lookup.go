@@ -34,6 +34,8 @@ type Lookup struct {
 	tags []versioned
 	// bypass is why the cache takes no part, if it does not.
 	bypass string
+	// refreshing is whether the client has asked for the entry to be replaced.
+	refreshing bool
 	// tagsUntil is how long the tags are known to last.
 	tagsUntil time.Time
 }
@@ -41,6 +43,7 @@ type Lookup struct {
 // Ask starts a lookup, and adds its questions to the request's trip.
 func (c *Cache) Ask(l *Lookup, rule *Rule, request Request) {
 	l.cache, l.rule, l.request, l.bypass, l.tags = c, rule, request, "", l.tags[:0]
+	l.refreshing = false
 	switch {
 	case !request.Is(http.MethodGet) && !request.Is(http.MethodHead):
 		l.bypass = "method"
@@ -51,6 +54,10 @@ func (c *Cache) Ask(l *Lookup, rule *Rule, request Request) {
 		l.tags = append(l.tags, versioned{tag: c.storage.everything(request.Tags[0])})
 		for _, tag := range request.Tags {
 			l.tags = append(l.tags, versioned{tag: tag})
+		}
+		if rule.ClientRefresh {
+			l.tags = append(l.tags, versioned{tag: Tag(l.key)})
+			l.refreshing = request.Is(http.MethodGet) && request.Fields.Lists("Cache-Control", "no-cache")
 		}
 		c.storage.readVersions(request.Trip, l.tags)
 	}
@@ -86,7 +93,7 @@ func (l *Lookup) Serve(answer *message.Response) bool {
 // find returns the request's entry, if its tags have not changed.
 func (l *Lookup) find() *entry {
 	stamp := stampOf(l.tags)
-	if stamp == 0 {
+	if stamp == 0 || l.refreshing {
 		return nil
 	}
 	e := l.load(l.key, stamp)

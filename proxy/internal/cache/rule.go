@@ -23,7 +23,7 @@ func (c *Cache) Prepare(server *policy.Server, route *policy.Route) *Rule {
 	result := func(name string) prometheus.Counter { return c.results.WithLabelValues(server.Name, route.Name, name) }
 	return &Rule{
 		Cache:       route.Cache,
-		fingerprint: hash(fmt.Append(nil, server.Name, " ", server.HostHeader, route.Cache.TTL, route.Cache.Tags)),
+		fingerprint: hash(fmt.Append(nil, server.Name, " ", server.HostHeader, route.Cache.TTL, route.Cache.Tags, route.Cache.ClientRefresh)),
 		hits:        result("hit"),
 		misses:      result("miss"),
 		bypasses:    result("bypass"),

@@ -22,8 +22,8 @@ func BenchmarkScript(b *testing.B) {
 	redis, err := store.New(policy.Redis{URL: server.URL(), Timeout: time.Minute}, slog.Default(), registry)
 	require.NoError(b, err)
 	defer redis.Close()
-	limiter := New(redis, 0, registry)
-	rule := limiter.Prepare(&policy.Limit{Name: "client", Rate: policy.Rate{Count: 100, Period: time.Second}})
+	limiter := New(redis, nil, 0, registry)
+	rule := limiter.Prepare(&policy.Limit{Name: "client", Rate: policy.Rate{Count: 100, Period: time.Second}, Algorithm: policy.Sliding}, 0)
 	now := microsOf(time.Since(time.Time{}) % time.Hour)
 	limiter.storage = newRedisStorage(redis, func() micros { now += 480; return now })
 

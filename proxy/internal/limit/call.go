@@ -8,7 +8,7 @@ import (
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
 
-// call is one run of decide.lua, whose head describes the formats used here.
+// call is one run of the script. The formats used here are described in lua/plan.lua.
 type call struct {
 	storage *redisStorage
 	slot    store.Group
@@ -93,7 +93,7 @@ func (c *call) encode() *store.Command {
 	args = append(args, &c.plan)
 
 	for _, h := range c.used {
-		plan = appendNumber(appendNumber(plan, h.budget.period), h.retention)
+		plan = appendNumber(appendNumber(append(plan, byte(h.budget.algorithm)), h.budget.period), h.retention)
 		plan = binary.LittleEndian.AppendUint16(plan, uint16(len(h.fields)))
 		for i := range h.fields {
 			args = append(args, &h.fields[i])
@@ -106,7 +106,8 @@ func (c *call) encode() *store.Command {
 		}
 		plan = binary.LittleEndian.AppendUint16(append(plan, byte(s.action), chained), uint16(s.hash.number))
 		plan = binary.LittleEndian.AppendUint16(plan, uint16(s.field))
-		plan = appendNumber(appendNumber(plan, s.count), s.stamp)
+		plan = appendNumber(appendNumber(plan, s.rule.count), s.capacity())
+		plan = appendNumber(appendNumber(plan, s.rule.wait), s.stamp)
 	}
 	c.plan, c.args = plan, args
 	c.command = decideScript.Call(2*len(c.used), args...)
@@ -128,10 +129,7 @@ func (c *call) decode() {
 			return micros(n)
 		}
 		for _, s := range c.steps {
-			s.outcome = outcome{answered: true, delay: next(), remaining: int64(next()), reset: next(), stamp: next()}
-			if s.stamp != 0 {
-				s.remaining--
-			}
+			s.conclude(outcome{delay: next(), remaining: int64(next()), reset: next(), stamp: next()})
 		}
 	}
 	for _, h := range c.used {

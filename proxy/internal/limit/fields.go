@@ -9,12 +9,22 @@ import (
 // Describe adds RateLimit-Policy and RateLimit for the limits that were decided.
 func (c *Claim) Describe(fields *message.Fields, arena *message.Arena) {
 	c.describe(fields, arena, "RateLimit-Policy", func(b []byte, o *op) []byte {
-		b = strconv.AppendInt(append(b, ";q="...), o.count, 10)
+		b = strconv.AppendInt(append(b, ";q="...), o.rule.count, 10)
+		if o.rule.Concurrent > 0 {
+			return append(b, `;qu="concurrent-requests"`...)
+		}
 		return appendSeconds(append(b, ";w="...), o.rule.budget.period)
 	})
 	c.describe(fields, arena, "RateLimit", func(b []byte, o *op) []byte {
 		b = strconv.AppendInt(append(b, ";r="...), o.remaining, 10)
-		return appendSeconds(append(b, ";t="...), max(o.reset, o.delay))
+		switch {
+		case o.rule.Concurrent > 0:
+			return b
+		case o.lacksPermit():
+			return appendSeconds(append(b, ";t="...), o.delay)
+		default:
+			return appendSeconds(append(b, ";t="...), o.reset)
+		}
 	})
 }
 
@@ -22,7 +32,7 @@ func (c *Claim) describe(fields *message.Fields, arena *message.Arena, name stri
 	list := arena.Room()
 	for i := range c.ops {
 		o := &c.ops[i]
-		if !o.answered {
+		if !o.answered || o.action == try {
 			continue
 		}
 		if len(list) > 0 {

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/sluice-proxy/sluice/proxy/internal/line"
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
 
@@ -23,6 +24,7 @@ type storage interface {
 // Limiter holds the counts of all limits. It outlives any one policy.
 type Limiter struct {
 	storage   storage
+	lines     *line.Lines
 	refusals  refusals
 	decisions *prometheus.CounterVec
 	rules     atomic.Uint32
@@ -32,9 +34,10 @@ type Limiter struct {
 }
 
 // New returns a limiter on Redis, or in memory for up to maxKeys keys if redis is nil.
-func New(redis *store.Store, maxKeys int, registry prometheus.Registerer) *Limiter {
+func New(redis *store.Store, lines *line.Lines, maxKeys int, registry prometheus.Registerer) *Limiter {
 	l := &Limiter{
 		storage: newMemory(maxKeys, steadyClock()),
+		lines:   lines,
 		budgets: map[string]*budget{},
 		decisions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "sluice_limit_decisions_total",

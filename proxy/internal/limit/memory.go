@@ -9,19 +9,6 @@ import (
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
 
-// meter is one key's state under one algorithm. The script has a twin of each.
-type meter interface {
-	// delay returns how long it is until a permit is free.
-	delay(o *op, now micros) micros
-	// take takes a permit for use at a time, and returns what identifies it.
-	take(o *op, now, at micros) (stamp micros)
-	refund(o *op, now micros)
-	// left returns the permits that remain, and how long it is until there are more.
-	left(o *op, now micros) (remaining int64, reset micros)
-	// refilledAt returns when the state becomes as good as none.
-	refilledAt(*budget) micros
-}
-
 // memory keeps states in this process.
 type memory struct {
 	maxKeys int
@@ -59,27 +46,31 @@ func (m *memory) apply(_ *store.Trip, ops []op) {
 	now := m.clock()
 	m.find(ops, now)
 
-	admitted := true
-	for i, s := range m.found {
-		if o := &ops[i]; s != nil && o.action == take {
-			o.answered, o.delay = true, s.delay(o, now)
-			admitted = admitted && !o.refuses()
-		}
-	}
+	// A request starts when all its permits are free. Limits that wait are charged for that time.
+	admitted, start := true, now
 	for i, s := range m.found {
 		if s == nil {
 			continue
 		}
 		o := &ops[i]
-		switch {
-		case o.action == refund:
+		if o.action >= refund {
 			s.refund(o, now)
 			m.reschedule(s)
-		case admitted:
-			o.stamp = s.take(o, now, now)
 		}
-		o.remaining, o.reset = s.left(o, now)
-		o.answered = true
+		o.conclude(s.look(o, now))
+		if o.action == take {
+			admitted, start = admitted && !o.refuses(), max(start, now+o.delay)
+		}
+	}
+	for i, s := range m.found {
+		if o := &ops[i]; s != nil && admitted && o.action != refund && !o.lacksPermit() {
+			at := now + o.delay
+			if o.action == take && o.rule.wait > 0 {
+				at = start
+			}
+			o.stamp = s.take(o, now, at)
+			o.conclude(o.outcome)
+		}
 	}
 }
 
@@ -97,7 +88,7 @@ func (m *memory) find(ops []op, now micros) {
 		o := &ops[i]
 		s := m.states[stateKey{o.rule.budget, message.String(o.key)}]
 		if s == nil && o.action != refund && len(m.states) < m.maxKeys {
-			s = &state{meter: &slidingLog{}, key: stateKey{o.rule.budget, string(o.key)}, due: now}
+			s = &state{meter: newMeter(o.rule.budget.algorithm), key: stateKey{o.rule.budget, string(o.key)}, due: now}
 			m.states[s.key] = s
 			heap.Push(&m.byDue, s)
 		}

@@ -6,8 +6,14 @@ import "github.com/sluice-proxy/sluice/proxy/internal/store"
 type action uint8
 
 const (
+	// take takes a permit, or refuses the whole request.
 	take action = iota
+	// try takes a permit if there is one, and refuses nothing.
+	try
+	// refund gives back the permit with the op's stamp.
 	refund
+	// renew is a refund, and then a take that cannot fail.
+	renew
 )
 
 // op is one thing to do to one key's state, and then its outcome.
@@ -15,7 +21,6 @@ type op struct {
 	action action
 	rule   *Rule
 	key    []byte
-	count  int64 // permits in a period
 	outcome
 
 	// For Redis: where the key lives, and the next op that is decided together with this one.
@@ -35,4 +40,32 @@ type outcome struct {
 	stamp micros
 }
 
-func (o *op) refuses() bool { return o.answered && o.delay > 0 }
+// lacksPermit reports whether no permit is free within the limit's wait.
+func (o *op) lacksPermit() bool { return o.answered && o.delay > o.rule.wait }
+
+func (o *op) refuses() bool { return o.action == take && o.lacksPermit() }
+
+// unbounded is a capacity that no count of permits reaches.
+const unbounded = 1 << 32
+
+func (o *op) capacity() int64 {
+	if o.action == renew {
+		return unbounded
+	}
+	return o.rule.capacity
+}
+
+// conclude records what a storage found. Its remaining permits do not count the one just taken.
+func (o *op) conclude(found outcome) {
+	if o.outcome, o.answered = found, true; o.stamp != 0 {
+		o.remaining = max(o.remaining-1, 0)
+	}
+}
+
+// then returns an op that does something else with this one's permit.
+func (o *op) then(a action) op {
+	return op{action: a, rule: o.rule, key: o.key, outcome: outcome{stamp: o.stamp}}
+}
+
+// line names the waiters for this op's key.
+func (o *op) line() string { return o.rule.budget.name + ":" + string(o.key) }

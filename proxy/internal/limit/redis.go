@@ -7,10 +7,16 @@ import (
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
 
-//go:embed decide.lua
-var decideSource string
+var (
+	//go:embed lua/plan.lua
+	planSource string
+	//go:embed lua/meters.lua
+	metersSource string
+	//go:embed lua/decide.lua
+	decideSource string
 
-var decideScript = store.NewScript(decideSource)
+	decideScript = store.NewScript(planSource + metersSource + decideSource)
+)
 
 // redisStorage keeps states in Redis, and has one script call decide all of a round's ops.
 type redisStorage struct {

@@ -48,7 +48,6 @@ func (r *refusals) slotOf(c *Claim) *refusal {
 	for i := range c.ops {
 		o := &c.ops[i]
 		s = binary.LittleEndian.AppendUint32(s, o.rule.serial)
-		s = binary.LittleEndian.AppendUint32(s, uint32(o.count))
 		s = append(append(s, o.key...), 0)
 	}
 	c.asked.signature = s
@@ -78,7 +77,7 @@ func (r *refusals) repeat(c *Claim, now time.Time) bool {
 
 // remember keeps the refusal of a claim that cannot pass for some time.
 func (r *refusals) remember(c *Claim, standsFor time.Duration) {
-	if c.asked.repeated {
+	if c.asked.repeated || standsFor <= 0 {
 		return
 	}
 	now := time.Now()

@@ -1,49 +1,125 @@
 package limit
 
 import (
+	"cmp"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sluice-proxy/sluice/policy"
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
 )
+
+// algorithm picks a meter. The script knows the same numbers.
+type algorithm uint8
+
+const (
+	sliding algorithm = iota + 1
+	bucket
+	fixed
+)
+
+var algorithms = map[policy.Algorithm]algorithm{policy.Sliding: sliding, policy.Bucket: bucket, policy.Fixed: fixed}
 
 // budget is what counts are kept under. A limit whose number changes stays the same budget.
 type budget struct {
-	name   string
-	period micros
+	name      string
+	algorithm algorithm
+	period    micros
 }
 
-// Rule is a limit made ready for requests.
+// Rule is a limit, at one of its rates, made ready for requests.
 type Rule struct {
 	*policy.Limit
-	serial    uint32
-	budget    *budget
+	// Problem is the answer to a request that the limit refuses.
+	Problem *message.Problem
+
+	serial uint32
+	budget *budget
+	// count is the permits in a period, and capacity the most at once.
+	count, capacity int64
+	// wait is how far ahead a permit may be reserved.
+	wait      micros
 	retention micros
+	tiers     map[string]*Rule
+	// announces is whether anyone may be waiting for this limit's permits to be released.
+	announces bool
 
-	allowed, refused, unchecked prometheus.Counter
+	allowed, delayed, refused, unchecked prometheus.Counter
 }
 
-// Prepare makes a limit ready for requests.
-func (l *Limiter) Prepare(limit *policy.Limit) *Rule {
-	period := limit.Rate.Period
-	return &Rule{
-		Limit:     limit,
-		serial:    l.rules.Add(1),
-		budget:    l.budget(fmt.Sprintf("%s:sliding:%s", limit.Name, period), period),
-		retention: microsOf(min(max(10*period, time.Minute), period+time.Hour)),
-		allowed:   l.decisions.WithLabelValues(limit.Name, "allowed"),
-		refused:   l.decisions.WithLabelValues(limit.Name, "refused"),
-		unchecked: l.decisions.WithLabelValues(limit.Name, "unchecked"),
+// Prepare makes one of a policy's limits ready for requests.
+func (l *Limiter) Prepare(limit *policy.Limit, longestWait time.Duration) *Rule {
+	rule := l.prepare(limit, limit.Rate, longestWait)
+	if limit.Tiers != nil {
+		rule.tiers = map[string]*Rule{}
+		byRate := map[policy.Rate]*Rule{}
+		for value, rate := range limit.Tiers.Rates {
+			if byRate[rate] == nil {
+				byRate[rate] = l.prepare(limit, rate, longestWait)
+			}
+			rule.tiers[value] = byRate[rate]
+		}
 	}
+	return rule
 }
 
-func (l *Limiter) budget(name string, period time.Duration) *budget {
+// Tier returns the rule for a value of the tiers' template, or nil if it has no tier.
+func (r *Rule) Tier(value []byte) *Rule { return r.tiers[string(value)] }
+
+func (l *Limiter) prepare(limit *policy.Limit, rate policy.Rate, longestWait time.Duration) *Rule {
+	kind, wait := string(limit.Algorithm), limit.Wait
+	if limit.Concurrent > 0 {
+		// A permit in flight is one in a sliding log, given back at the end and taken anew before it slides out.
+		kind, wait, rate = "concurrent", 0, policy.Rate{Count: limit.Concurrent, Period: leaseTime}
+	}
+	decision := func(name string) prometheus.Counter { return l.decisions.WithLabelValues(limit.Name, name) }
+	r := &Rule{
+		Limit:     limit,
+		Problem:   message.NewProblem(cmp.Or(int(limit.Status), http.StatusTooManyRequests), fmt.Sprintf("The limit %q has been reached.", limit.Name)),
+		serial:    l.rules.Add(1),
+		budget:    l.budget(budget{fmt.Sprintf("%s:%s:%s", limit.Name, kind, rate.Period), algorithms[limit.Algorithm], microsOf(rate.Period)}),
+		count:     rate.Count,
+		capacity:  cmp.Or(limit.Burst, rate.Count),
+		wait:      microsOf(wait),
+		announces: limit.Concurrent > 0 && longestWait > 0,
+		allowed:   decision("allowed"),
+		delayed:   decision("delayed"),
+		unchecked: decision("unchecked"),
+	}
+	if limit.DryRun {
+		r.refused = decision("would_refuse")
+	} else {
+		r.refused = decision("refused")
+	}
+	r.retention = retention(rate, r.capacity)
+	if wait > 0 {
+		// Its permits may be reserved as far ahead as any limit waits.
+		r.retention = max(r.retention, refillTime(rate, r.capacity)+microsOf(longestWait))
+	}
+	return r
+}
+
+// retention is how long an unused key's state is kept.
+func retention(rate policy.Rate, capacity int64) micros {
+	return max(microsOf(min(max(10*rate.Period, time.Minute), rate.Period+time.Hour)), refillTime(rate, capacity))
+}
+
+// maxRefill keeps times within the whole numbers that Lua has.
+const maxRefill = 10 * 366 * 24 * time.Hour
+
+func refillTime(rate policy.Rate, capacity int64) micros {
+	return microsOf(time.Duration(min(float64(rate.Period)*float64(capacity)/float64(rate.Count), float64(maxRefill))))
+}
+
+// budget returns the one budget of a name, so that counts survive a reload.
+func (l *Limiter) budget(b budget) *budget {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.budgets[name] == nil {
-		l.budgets[name] = &budget{name: name, period: microsOf(period)}
+	if l.budgets[b.name] == nil {
+		l.budgets[b.name] = &b
 	}
-	return l.budgets[name]
+	return l.budgets[b.name]
 }

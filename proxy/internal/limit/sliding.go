@@ -23,32 +23,35 @@ type logEntry struct {
 	permits int64
 }
 
-func (s *slidingLog) delay(o *op, now micros) micros {
-	period := o.rule.budget.period
-	for len(s.entries) > 0 && s.entries[0].at <= now-period {
+func (s *slidingLog) look(o *op, now micros) outcome {
+	start := now - o.rule.budget.period
+	for len(s.entries) > 0 && s.entries[0].at <= start {
 		s.used -= s.entries[0].permits
 		s.entries = s.entries[1:]
 	}
-	excess := s.used - o.count
-	for _, e := range s.entries {
-		if excess < 0 {
-			break
-		}
-		if excess -= e.permits; excess < 0 {
-			return e.at + period - now
-		}
+	found := outcome{remaining: max(o.capacity()-s.used, 0), reset: now - start}
+	if len(s.entries) > 0 {
+		found.reset = s.entries[0].at - start
 	}
-	return 0
+	for i, excess := 0, s.used-o.capacity(); excess >= 0; i++ {
+		found.delay, excess = s.entries[i].at-start, excess-s.entries[i].permits
+	}
+	return found
 }
 
-func (s *slidingLog) take(o *op, _, at micros) (stamp micros) {
+func (s *slidingLog) take(o *op, _, at micros) micros {
 	s.used++
-	if n := len(s.entries); n > 0 {
+	n := len(s.entries)
+	if n > 0 {
 		last := &s.entries[n-1]
-		if at = max(at, last.at); shareEntry(o, at, last.at) || n >= maxLogEntries {
+		if at = max(at, last.at); shareEntry(o, at, last.at) {
 			*last = logEntry{at, last.permits + 1}
 			return at
 		}
+	}
+	if n >= maxLogEntries { // only the newest permits decide a delay
+		s.entries[1].permits += s.entries[0].permits
+		s.entries = s.entries[1:]
 	}
 	s.entries = append(s.entries, logEntry{at, 1})
 	return at
@@ -56,7 +59,7 @@ func (s *slidingLog) take(o *op, _, at micros) (stamp micros) {
 
 func shareEntry(o *op, a, b micros) bool {
 	slot := o.rule.budget.period / slotsPerPeriod
-	return a == b || o.count > exactCount && a/slot == b/slot
+	return a == b || o.rule.count > exactCount && a/slot == b/slot
 }
 
 func (s *slidingLog) refund(o *op, now micros) {
@@ -71,13 +74,6 @@ func (s *slidingLog) refund(o *op, now micros) {
 	if s.entries[i].permits--; s.entries[i].permits == 0 {
 		s.entries = slices.Delete(s.entries, i, i+1)
 	}
-}
-
-func (s *slidingLog) left(o *op, now micros) (remaining int64, reset micros) {
-	if len(s.entries) > 0 {
-		reset = s.entries[0].at + o.rule.budget.period - now
-	}
-	return max(o.count-s.used, 0), reset
 }
 
 func (s *slidingLog) refilledAt(b *budget) micros {

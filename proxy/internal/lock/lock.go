@@ -5,11 +5,13 @@ package lock
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/sluice-proxy/sluice/proxy/internal/line"
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
 
@@ -35,18 +37,22 @@ type storage interface {
 // Locker holds all locks. It outlives any one policy.
 type Locker struct {
 	storage storage
+	lines   *line.Lines
+	// Announce is whether any replica may be waiting for a release.
+	Announce atomic.Bool
 
 	acquired, refused, unchecked, released prometheus.Counter
 }
 
 // New returns a locker on Redis, or in memory for up to maxLocks locks if redis is nil.
-func New(redis *store.Store, maxLocks int, registry prometheus.Registerer) *Locker {
+func New(redis *store.Store, lines *line.Lines, maxLocks int, registry prometheus.Registerer) *Locker {
 	events := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "sluice_lock_events_total",
 		Help: "Attempts to take a lock, by outcome, and releases.",
 	}, []string{"event"})
 	l := &Locker{
 		storage:   newMemory(maxLocks, time.Now),
+		lines:     lines,
 		acquired:  events.WithLabelValues("acquired"),
 		refused:   events.WithLabelValues("refused"),
 		unchecked: events.WithLabelValues("unchecked"),
@@ -58,9 +64,20 @@ func New(redis *store.Store, maxLocks int, registry prometheus.Registerer) *Lock
 	return l
 }
 
-// Acquire takes the token's lock, and renews its lease until stopRenewing is called.
-func (l *Locker) Acquire(trip *store.Trip, token *Token) (stopRenewing func(), err error) {
-	switch err := l.storage.acquire(trip, token); {
+// Acquire takes the token's lock, waiting in line for up to wait, and renews its
+// lease until stopRenewing is called.
+func (l *Locker) Acquire(trip *store.Trip, token *Token, wait time.Duration) (stopRenewing func(), err error) {
+	err = ErrHeld
+	try := func() bool {
+		err = l.storage.acquire(trip, token)
+		return !errors.Is(err, ErrHeld)
+	}
+	if wait == 0 {
+		try()
+	} else if l.lines.Busy(token.name()) || !try() {
+		l.lines.Await(token.name(), wait, try)
+	}
+	switch {
 	case err == nil:
 		l.acquired.Inc()
 		return l.keepRenewing(token), nil
@@ -120,6 +137,9 @@ func (l *Locker) Release(trip *store.Trip, token *Token) error {
 	err := l.storage.release(trip, token)
 	if !errors.Is(err, ErrNotOwner) {
 		l.released.Inc()
+	}
+	if err == nil && l.Announce.Load() {
+		l.lines.Freed(trip, token.name())
 	}
 	return err
 }

@@ -1,7 +1,6 @@
 package lock
 
 import (
-	"encoding/hex"
 	"errors"
 
 	"github.com/go-redsync/redsync/v4"
@@ -63,7 +62,7 @@ func ownership(owner bool, err error) error {
 
 func (r redisStorage) mutex(trip *store.Trip, token *Token) (*redsync.Mutex, *link) {
 	group := r.store.GroupOf(token.id[:])
-	l := &link{store: r.store, trip: trip, group: group, token: token, key: r.store.Key("lock", group, hex.EncodeToString(token.id[:]))}
+	l := &link{store: r.store, trip: trip, group: group, token: token, key: r.store.Key("lock", group, token.name())}
 	return redsync.New(pool{l}).NewMutex(l.key,
 		redsync.WithExpiry(token.Lease),
 		redsync.WithValue(token.text),

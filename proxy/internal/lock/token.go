@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
+	"encoding/hex"
 	"strings"
 	"time"
 )
@@ -71,3 +72,6 @@ func (t *Token) Holder() string {
 	sum := sha256.Sum256([]byte(t.text))
 	return base64.RawURLEncoding.EncodeToString(sum[:12])
 }
+
+// name identifies the lock.
+func (t *Token) name() string { return hex.EncodeToString(t.id[:]) }

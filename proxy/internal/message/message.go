@@ -89,6 +89,22 @@ type Body struct {
 // BodyOf returns a body that is wholly at hand.
 func BodyOf(b []byte) Body { return Body{Bytes: b, Length: int64(len(b))} }
 
+// Gather reads the stream into the bytes. A body that is larger than limit, or has trailers, keeps its stream.
+func (b *Body) Gather(limit int64) error {
+	if b.Rest == nil || b.Length > limit {
+		return nil
+	}
+	all := bytes.NewBuffer(make([]byte, 0, max(b.Length, 0)+bytes.MinRead))
+	all.Write(b.Bytes)
+	if _, err := all.ReadFrom(io.LimitReader(b.Rest, limit+1-int64(all.Len()))); err != nil {
+		return err
+	}
+	if b.Bytes = all.Bytes(); int64(all.Len()) <= limit && len(b.Rest.Trailers()) == 0 {
+		*b = BodyOf(b.Bytes)
+	}
+	return nil
+}
+
 // Stream is a body still arriving. Read returns io.EOF only if the body is
 // whole, and together with the last bytes if its length is known.
 type Stream interface {

@@ -1,0 +1,136 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+)
+
+// Algorithm is how a rate is counted.
+type Algorithm string
+
+// The algorithms.
+const (
+	Sliding Algorithm = "sliding" // never more than the rate's count in any period
+	Bucket  Algorithm = "bucket"  // a token bucket
+	Fixed   Algorithm = "fixed"   // windows aligned to UTC
+)
+
+// maxWait bounds how long a request may be held for a permit or a lock.
+const maxWait = 10 * time.Minute
+
+// Limit is a budget of requests for each value of a key. It has a Rate or Concurrent, not both.
+type Limit struct {
+	Name       string
+	Rate       Rate
+	Concurrent int64
+	Algorithm  Algorithm
+	Burst      int64 // zero for the rate's count
+	Tiers      *Tiers
+
+	Key        *Template // never nil
+	IPv6Prefix int64     // zero for the server's
+	Exempt     Networks
+	OnlyMisses bool
+	Wait       time.Duration
+	Refund     Statuses
+	Status     int64
+	DryRun     bool
+
+	rateAt position
+}
+
+func (l *Limit) fields() []field {
+	return []field{
+		required("name", "The label in metrics and headers; one name on several routes is one budget.", &l.Name, nameKind),
+		optional("rate", "The most requests in a period, such as 100/s.", &l.Rate, rateKind, unset).at(&l.rateAt),
+		optional("concurrent", "The most requests in flight at once, in place of a rate.", &l.Concurrent, countKind(1, maxCount), unset).at(&l.rateAt),
+		optional("key", "What is counted separately; by default all requests share one budget.", &l.Key, templateKind, `""`),
+		optional("algorithm", "How the rate is counted.", &l.Algorithm, enum(Sliding, Bucket, Fixed), "sliding"),
+		optional("burst", "The size of a bucket; by default the rate's number.", &l.Burst, countKind(1, maxCount), unset),
+		optional("wait", "How long a request may be held for a permit.", &l.Wait, waitKind, "0s"),
+		optional("refund", "The statuses that give the permit back.", &l.Refund, statusesKind, unset),
+		optional("count", "Whether all requests count, or only those that the cache cannot answer.", &l.OnlyMisses,
+			convert(enum("requests", "misses"), func(count string) bool { return count == "misses" }), "requests"),
+		optional("status", "The status of a refusal.", &l.Status, refusalKind, "429"),
+		optional("exempt", "The clients that are not counted.", &l.Exempt, networksKind, unset),
+		optional("tiers", "Other rates for some values.", &l.Tiers, section[Tiers](), unset),
+		optional("dry_run", "Whether to only count what would be refused.", &l.DryRun, boolKind, "false"),
+		optional("ipv6_prefix", "The length of the IPv6 network that is one client; by default the server's.", &l.IPv6Prefix, ipv6PrefixKind, unset),
+	}
+}
+
+var (
+	limitKind      = checked(section[Limit](), (*Limit).check)
+	refusalKind    = countKind(400, 599)
+	ipv6PrefixKind = countKind(1, 128)
+	waitKind       = checked(durationKind(0), func(wait time.Duration) error {
+		if wait > maxWait {
+			return fmt.Errorf("must be at most %s", formatDuration(maxWait))
+		}
+		return nil
+	})
+)
+
+func (l *Limit) check() error {
+	switch rated := l.Rate != (Rate{}); {
+	case l.rateAt == (position{}):
+		return errors.New("a limit needs rate or concurrent; add one such as rate: 100/s")
+	case rated && l.Concurrent > 0:
+		return errors.New("a limit has rate or concurrent, not both; write two limits")
+	case l.Concurrent > 0 && (l.Algorithm != Sliding || l.Tiers != nil || l.Refund != nil):
+		return errors.New("algorithm, tiers and refund belong to a rate, not to concurrent")
+	case l.Burst > 0 && l.Algorithm != Bucket && l.Algorithm != "":
+		return errors.New("burst needs algorithm: bucket")
+	}
+	return nil
+}
+
+// budget describes what two limits with one name must agree on.
+func (l *Limit) budget() string {
+	if l.Concurrent > 0 {
+		return fmt.Sprint(l.Concurrent, " at once")
+	}
+	text := l.Rate.String()
+	if l.Algorithm != Sliding {
+		text += " " + string(l.Algorithm)
+	}
+	if l.Burst > 0 {
+		text += fmt.Sprint(" with a burst of ", l.Burst)
+	}
+	return text
+}
+
+func (l *Limit) sameTiers(other *Limit) bool {
+	if l.Tiers == nil || other.Tiers == nil {
+		return l.Tiers == other.Tiers
+	}
+	return maps.Equal(l.Tiers.Rates, other.Tiers.Rates)
+}
+
+// Tiers gives some values of a template their own rates.
+type Tiers struct {
+	By *Template // nil for the limit's key
+	// Rates is by the template's text, from [Template.AppendPlain] or [Template.AppendKey].
+	Rates map[string]Rate
+}
+
+func (t *Tiers) fields() []field {
+	return []field{
+		optional("by", "What chooses the tier; by default the limit's key.", &t.By, templateKind, unset),
+		required("rates", "The rate for each value; a secret value may be written as its hash.", &t.Rates,
+			convert(mapOf("{pro: 1000/m}", parseText, rateKind), tierRates)),
+	}
+}
+
+func tierRates(pairs []pair[string, Rate]) map[string]Rate {
+	rates := map[string]Rate{}
+	for _, p := range pairs {
+		// A colon may be the template's own, or part of a value and so escaped.
+		text := NormalizeTag(p.key)
+		rates[text], rates[strings.ReplaceAll(text, ":", "%3A")] = p.value, p.value
+	}
+	return rates
+}

@@ -1,0 +1,50 @@
+package limit
+
+import "math"
+
+// tokenBucket keeps how much of its burst is in use. A permit adds one period
+// to the level, which drains by the count each microsecond, so the level means
+// the same under any count. It is a float64 to round as the script does.
+type tokenBucket struct {
+	at    micros
+	level float64
+	empty micros
+}
+
+func (b *tokenBucket) levelAt(o *op, now micros) float64 {
+	return max(b.level-drained(o, max(now-b.at, 0)), 0)
+}
+
+// drained converts its product, which keeps it from being fused into a later sum.
+func drained(o *op, d micros) float64 { return float64(float64(d) * float64(o.rule.count)) }
+
+func timeToDrain(o *op, level float64) micros {
+	return micros(math.Ceil(level / float64(o.rule.count)))
+}
+
+func (b *tokenBucket) look(o *op, now micros) outcome {
+	permit, level := float64(o.rule.budget.period), b.levelAt(o, now)
+	inUse := math.Ceil(level / permit)
+	return outcome{
+		delay:     timeToDrain(o, max(level-float64(float64(o.capacity()-1)*permit), 0)),
+		remaining: max(o.capacity()-int64(inUse), 0),
+		reset:     timeToDrain(o, level-float64((inUse-1)*permit)),
+	}
+}
+
+// take stamps the permit with the time when it will have drained.
+func (b *tokenBucket) take(o *op, now, at micros) micros {
+	b.set(o, now, max(b.levelAt(o, now), drained(o, at-now))+float64(o.rule.budget.period))
+	return b.empty
+}
+
+func (b *tokenBucket) refund(o *op, now micros) {
+	undrained := min(drained(o, max(o.stamp-now, 0)), float64(o.rule.budget.period))
+	b.set(o, now, max(b.levelAt(o, now)-undrained, 0))
+}
+
+func (b *tokenBucket) set(o *op, now micros, level float64) {
+	b.at, b.level, b.empty = max(now, b.at), level, now+timeToDrain(o, level)
+}
+
+func (b *tokenBucket) refilledAt(*budget) micros { return b.empty }

@@ -1,0 +1,143 @@
+package limit
+
+import (
+	"time"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/store"
+)
+
+// Verdict is the decision on a claim.
+type Verdict struct {
+	// RefusedBy is the limit with the longest wait among those that refused, or nil.
+	RefusedBy *Rule
+	Key       []byte
+	// RetryAfter is that limit's wait.
+	RetryAfter time.Duration
+	// Waited is whether the request was held.
+	Waited bool
+}
+
+// Ask adds the claim to the trip. It reports false, and adds nothing, if the
+// same claim has just been refused.
+func (l *Limiter) Ask(trip *store.Trip, c *Claim, now time.Time) bool {
+	if len(c.ops) == 0 {
+		return true
+	}
+	if l.refusals.repeat(c, now) {
+		return false
+	}
+	for i := range c.ops {
+		if o := &c.ops[i]; o.queues() && l.lines.Busy(o.line()) {
+			o.conclude(outcome{delay: o.rule.budget.period}) // those already in line come first
+			return true
+		}
+	}
+	l.storage.apply(trip, c.ops)
+	return true
+}
+
+// queues reports whether the op waits in line, since no one knows when a permit in flight comes back.
+func (o *op) queues() bool { return o.action == take && o.rule.Concurrent > 0 && o.rule.Wait > 0 }
+
+// Decide returns the verdict, once the trip has been made. It holds the request for any wait.
+func (l *Limiter) Decide(trip *store.Trip, c *Claim) (verdict Verdict) {
+	if len(c.ops) == 0 {
+		return verdict
+	}
+	refuser := l.settleRefusal(trip, c)
+	if refuser != nil && refuser.queues() {
+		verdict.Waited = true
+		l.lines.Await(refuser.line(), refuser.rule.Wait, func() bool {
+			for i := range c.ops {
+				c.ops[i].outcome = outcome{}
+			}
+			l.storage.apply(trip, c.ops)
+			trip.Wait()
+			refuser = l.settleRefusal(trip, c)
+			return refuser == nil || !refuser.queues()
+		})
+	}
+	if refuser == nil {
+		if slowest := c.slowest(); slowest != nil {
+			verdict.Waited = true
+			refuser = l.sleep(trip, c, slowest)
+		}
+	}
+	c.count(refuser, verdict.Waited)
+	if refuser != nil {
+		verdict.RefusedBy, verdict.Key, verdict.RetryAfter = refuser.rule, refuser.key, refuser.retryAfter()
+	}
+	return verdict
+}
+
+// settleRefusal returns the op that refuses the claim, if any, and sees that nothing stays charged for it.
+func (l *Limiter) settleRefusal(trip *store.Trip, c *Claim) (refuser *op) {
+	var standsFor micros
+	for i := range c.ops {
+		o := &c.ops[i]
+		if !o.refuses() {
+			continue
+		}
+		if refuser == nil || refuser.queues() || !o.queues() && o.retryAfter() > refuser.retryAfter() {
+			refuser = o
+		}
+		if o.rule.Concurrent == 0 {
+			standsFor = max(standsFor, o.delay-o.rule.wait)
+		}
+	}
+	if refuser != nil {
+		// On Cluster, keys in other slots were decided on their own.
+		l.giveBack(trip, c, func(*Rule) bool { return true })
+		l.refusals.remember(c, standsFor.duration())
+	}
+	return refuser
+}
+
+func (o *op) retryAfter() time.Duration {
+	if o.rule.Concurrent > 0 {
+		return time.Second
+	}
+	return o.delay.duration()
+}
+
+// slowest returns the op whose permit is reserved furthest ahead, if any is.
+func (c *Claim) slowest() (slowest *op) {
+	for i := range c.ops {
+		if o := &c.ops[i]; o.action == take && o.delay > 0 && (slowest == nil || o.delay > slowest.delay) {
+			slowest = o
+		}
+	}
+	return slowest
+}
+
+// sleep waits for a reserved permit. If too many are waiting, it gives all back and returns that op.
+func (l *Limiter) sleep(trip *store.Trip, c *Claim, slowest *op) (refuser *op) {
+	leases := l.Keep(c)
+	slept := l.lines.Sleep(slowest.delay.duration())
+	leases.returnTo(c)
+	if !slept {
+		l.giveBack(trip, c, func(*Rule) bool { return true })
+		return slowest
+	}
+	for i := range c.ops {
+		o := &c.ops[i]
+		o.reset = max(o.reset-slowest.delay, 0)
+	}
+	return nil
+}
+
+func (c *Claim) count(refuser *op, waited bool) {
+	for i := range c.ops {
+		switch o := &c.ops[i]; {
+		case o == refuser || o.lacksPermit():
+			o.rule.refused.Inc()
+		case refuser != nil:
+		case !o.answered:
+			o.rule.unchecked.Inc()
+		case waited && o.rule.Wait > 0:
+			o.rule.delayed.Inc()
+		default:
+			o.rule.allowed.Inc()
+		}
+	}
+}

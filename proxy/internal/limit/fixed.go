@@ -1,0 +1,45 @@
+package limit
+
+// fixedWindow counts the permits of one window. That is a later one than the
+// present once waiters have reserved permits there.
+type fixedWindow struct {
+	start micros
+	used  int64
+}
+
+// open returns the first window from a time on that has a permit free.
+func (w fixedWindow) open(o *op, from micros) fixedWindow {
+	period := o.rule.budget.period
+	switch start := from - from%period; {
+	case w.start < start:
+		return fixedWindow{start: start}
+	case w.used >= o.capacity():
+		return fixedWindow{start: w.start + period}
+	default:
+		return w
+	}
+}
+
+func (w *fixedWindow) look(o *op, now micros) outcome {
+	open, period := w.open(o, now), o.rule.budget.period
+	found := outcome{delay: max(open.start-now, 0), reset: period - now%period}
+	if found.delay == 0 {
+		found.remaining = o.capacity() - open.used
+	}
+	return found
+}
+
+// take stamps the permit with the end of its window.
+func (w *fixedWindow) take(o *op, _, at micros) micros {
+	*w = w.open(o, at)
+	w.used++
+	return w.refilledAt(o.rule.budget)
+}
+
+func (w *fixedWindow) refund(o *op, _ micros) {
+	if o.stamp == w.refilledAt(o.rule.budget) && w.used > 0 {
+		w.used--
+	}
+}
+
+func (w *fixedWindow) refilledAt(b *budget) micros { return w.start + b.period }

@@ -1,0 +1,26 @@
+-- The script that decides a round's ops is this file, meters.lua and decide.lua, in that order.
+-- The Go code one folder up is its twin for memory.
+--
+-- Each redis.call is costly, so a budget's states are fields of a few hashes.
+-- Fields cannot expire, so a hash has two generations: when the current one is
+-- as old as states must be kept, it replaces the previous one.
+--
+-- KEYS     each hash's current and previous generation
+-- ARGV[1]  the plan: the time (0 for Redis's), then a HASH for each hash, then an OP for each op
+-- ARGV[2:] for each hash, the name of its generation field and then its states' keys
+-- Returns  an OUTCOME for each op. Times are in microseconds.
+
+local HASH = '<BddH' -- algorithm, period, retention, number of fields
+local OP = '<BBHHdddd' -- action, whether the next op is decided with it, hash, field, count, capacity, wait, stamp
+local OUTCOME = 'dddd' -- delay, remaining, reset, stamp
+local GENERATION = '<dd' -- start, expiry
+local TAKE, REFUND = 0, 2 -- TRY is between them, and RENEW after
+
+local pack, read, sub, call, ARGV = struct.pack, struct.unpack, string.sub, redis.call, ARGV
+local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
+local plan = ARGV[1]
+local now, cursor = read('<d', plan)
+if now == 0 then
+  local time = call('TIME')
+  now = time[1] * 1000000 + time[2]
+end

@@ -1,0 +1,23 @@
+package limit
+
+// meter is one key's state under one algorithm. The script has a twin of each.
+type meter interface {
+	// look returns the delay, the remaining permits and the reset of a request now.
+	look(o *op, now micros) outcome
+	// take takes the permit that look found, for use at a time, and returns its stamp.
+	take(o *op, now, at micros) micros
+	refund(o *op, now micros)
+	// refilledAt returns when the state becomes as good as none.
+	refilledAt(*budget) micros
+}
+
+func newMeter(a algorithm) meter {
+	switch a {
+	case bucket:
+		return new(tokenBucket)
+	case fixed:
+		return new(fixedWindow)
+	default:
+		return new(slidingLog)
+	}
+}
