@@ -24,17 +24,18 @@ type decoder struct {
 	problems  map[Problem]int // with the order of discovery; an aliased mistake counts once
 	defaults  map[string]*yaml.Node
 	budget    int
+	reports   int // repeated ones too
 }
 
 func newDecoder(file string, lookupEnv func(string) (string, bool)) *decoder {
 	if lookupEnv == nil {
 		lookupEnv = func(string) (string, bool) { return "", false }
 	}
-	return &decoder{file, lookupEnv, map[Problem]int{}, map[string]*yaml.Node{}, nodeBudget}
+	return &decoder{file, lookupEnv, map[Problem]int{}, map[string]*yaml.Node{}, nodeBudget, 0}
 }
 
 func (d *decoder) report(at position, format string, args ...any) {
-	if d.budget < 0 {
+	if d.reports++; d.budget < 0 {
 		return // The rest was not read, so it would only seem to be missing.
 	}
 	problem := Problem{d.file, at.line, at.column, fmt.Sprintf(format, args...)}

@@ -185,9 +185,10 @@ func convert[From, To any](k kind[From], to func(From) To) kind[To] {
 // checked adds a rule for values that were read without a problem.
 func checked[T any](k kind[T], check func(T) error) kind[T] {
 	return kind[T]{k.shape, func(d *decoder, n *yaml.Node, name string) (T, bool) {
+		before := d.reports
 		value, ok := k.decode(d, n, name)
-		if !ok {
-			return value, false
+		if !ok || d.reports > before {
+			return value, ok
 		}
 		err := check(value)
 		if err != nil {

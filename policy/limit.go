@@ -82,7 +82,7 @@ func (l *Limit) check() error {
 		return errors.New("a limit has rate or concurrent, not both; write two limits")
 	case l.Concurrent > 0 && (l.Algorithm != Sliding || l.Tiers != nil || l.Refund != nil):
 		return errors.New("algorithm, tiers and refund belong to a rate, not to concurrent")
-	case l.Burst > 0 && l.Algorithm != Bucket && l.Algorithm != "":
+	case l.Burst > 0 && l.Algorithm != Bucket:
 		return errors.New("burst needs algorithm: bucket")
 	}
 	return nil

@@ -28,7 +28,7 @@ func (l *Lock) fields() []field {
 }
 
 var lockKind = checked(section[Lock](), func(l *Lock) error {
-	if l.Poll != nil && l.Lease > 0 && l.Poll.Every >= l.Lease {
+	if l.Poll != nil && l.Poll.Every >= l.Lease {
 		return errors.New("poll.every must be shorter than lease, or the lock ends between two polls")
 	}
 	return nil

@@ -3,6 +3,7 @@
 //
 //	go run ./test/bench
 //	go run ./test/bench -scenarios edge  # large bodies, TLS, HTTP/2 and idle connections
+//	go run ./test/bench -scenarios limits  # each algorithm, on one key and on a million
 //
 // The proxy and Redis share one core; wrk and the upstream share another.
 // Every trial starts its own processes, and all traffic stays on loopback.
@@ -38,7 +39,7 @@ func main() {
 	flag.IntVar(&opts.rounds, "rounds", 5, "trials of each peer in each scenario")
 	flag.DurationVar(&opts.duration, "duration", 5*time.Second, "timed part of a trial, in whole seconds")
 	flag.StringVar(&opts.profileDir, "profile", "", "write a CPU profile of each of Sluice's trials to this `folder`")
-	subsetFlag("scenarios", &opts.scenarios, map[string][]scenario{"core": coreScenarios, "edge": edgeScenarios})
+	subsetFlag("scenarios", &opts.scenarios, map[string][]scenario{"core": coreScenarios, "edge": edgeScenarios, "limits": limitScenarios()})
 	subsetFlag("peers", &opts.peers, map[string][]peer{"all": peers})
 	flag.Parse()
 	if err := run(opts); err != nil {
@@ -95,7 +96,7 @@ func run(opts options) error {
 		}
 		for _, s := range opts.scenarios {
 			for _, p := range order {
-				if p.coreOnly && !slices.Contains(coreScenarios, s) {
+				if !p.runs(s) {
 					continue
 				}
 				t := trial{Scenario: s, peer: p, round: round, machine: host}

@@ -1,5 +1,7 @@
 package main
 
+import "slices"
+
 // peer is a proxy under test.
 type peer struct {
 	name     string
@@ -17,6 +19,7 @@ type limiting int
 const (
 	unlimited limiting = iota
 	inRedis
+	inProcess
 )
 
 // baseline is the peer that ratios are taken against.
@@ -31,6 +34,13 @@ var peers = []peer{
 		build:    "github.com/sluice-proxy/sluice/cmd/sluice",
 		command:  "sluice run sluice.yaml",
 		limits:   inRedis,
+		profiled: true,
+	},
+	{
+		name:     "sluice-memory",
+		build:    "github.com/sluice-proxy/sluice/cmd/sluice",
+		command:  "env STORE=memory sluice run sluice.yaml",
+		limits:   inProcess,
 		profiled: true,
 	},
 	{
@@ -52,3 +62,8 @@ var peers = []peer{
 }
 
 func (p peer) String() string { return p.name }
+
+// runs reports whether the peer can do a scenario's job.
+func (p peer) runs(s scenario) bool {
+	return (!p.coreOnly || slices.Contains(coreScenarios, s)) && (s.Limits == "" || p.profiled)
+}

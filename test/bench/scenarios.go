@@ -29,8 +29,10 @@ type scenario struct {
 	Paths       int // URLs, taken in turn
 	BodyBlocks  int // an answer's body is its path and this many blocks
 	Limit       rate
-	TLS, HTTP2  bool
-	idle        int // connections that stay open beside the load, after one request each
+	// Limits is YAML that stands in for Limit. Only Sluice runs such a scenario.
+	Limits     string
+	TLS, HTTP2 bool
+	idle       int // connections that stay open beside the load, after one request each
 }
 
 var hundredPerSecond = rate{Permits: 100, Period: time.Second}
@@ -49,6 +51,27 @@ var edgeScenarios = []scenario{
 	// h2load cannot vary a header, so its one client gets a limit that it does not reach.
 	{name: "http2", Outcome: forwarded, Connections: 64, Clients: 1, Paths: 1, BodyBlocks: 1, Limit: rate{1_000_000, time.Second}, TLS: true, HTTP2: true},
 	{name: "idle", Outcome: forwarded, Connections: 64, Clients: 10_000, Paths: 100, BodyBlocks: 1, Limit: hundredPerSecond, idle: 10_000},
+}
+
+// limitScenarios forward under each kind of limit, which no client reaches, on one hot key and on a million.
+func limitScenarios() (all []scenario) {
+	limit := func(name, terms string) string { return `{name: ` + name + `, key: "{client_ip}", ` + terms + `}` }
+	sliding, bucket := limit("a", "rate: 1000000/10s"), limit("b", "rate: 1000000/10s, algorithm: bucket")
+	fixed := limit("c", "rate: 100000000/d, algorithm: fixed")
+	for _, keys := range []struct {
+		name  string
+		count int
+	}{{"hot", 1}, {"million", 1_000_000}} {
+		for _, kind := range [][2]string{
+			{"sliding", sliding}, {"bucket", bucket}, {"fixed", fixed},
+			{"concurrent", limit("d", "concurrent: 1000")}, {"three", sliding + ", " + bucket + ", " + fixed},
+		} {
+			all = append(all, scenario{
+				name: kind[0] + "-" + keys.name, Outcome: forwarded, Connections: 64, Clients: keys.count, Paths: 100, BodyBlocks: 1, Limits: kind[1],
+			})
+		}
+	}
+	return all
 }
 
 // blocksInRun is how many blocks the upstream's configuration names at once, as nginx bounds a parameter's length.

@@ -3,22 +3,34 @@ local clients, paths = {{.Scenario.Clients}}, {{.Scenario.Paths}}
 local count = math.max(clients, paths)
 local requests, last = {}, 0
 
-function init()
-  for i = 0, count - 1 do
-    -- The addresses are only text in a header. 11/8 is in nobody's trusted ranges.
-    local client = i % clients
-    wrk.headers["X-Forwarded-For"] = string.format("11.%d.%d.%d",
-      bit.rshift(client, 16), bit.band(bit.rshift(client, 8), 255), bit.band(client, 255))
-    wrk.path = "/api/items/" .. i % paths
-    requests[i + 1] = wrk.format()
-  end
+local function build(i)
+  -- The addresses are only text in a header. 11/8 is in nobody's trusted ranges.
+  local client = i % clients
+  wrk.headers["X-Forwarded-For"] = string.format("11.%d.%d.%d",
+    bit.rshift(client, 16), bit.band(bit.rshift(client, 8), 255), bit.band(client, 255))
+  wrk.path = "/api/items/" .. i % paths
+  return wrk.format()
 end
 
--- Without this function wrk repeats one request and never calls Lua.
-if count > 1 then
+if count > 100000 then
+  -- Too many to build beforehand. Each run starts elsewhere, so that it does not repeat the warm-up.
+  last = os.time() * 7919 * 31 % count
   function request()
-    last = last % count + 1
-    return requests[last]
+    last = last + 1
+    return build(last)
+  end
+else
+  function init()
+    for i = 1, count do
+      requests[i] = build(i - 1)
+    end
+  end
+  -- Without this function wrk repeats one request and never calls Lua.
+  if count > 1 then
+    function request()
+      last = last % count + 1
+      return requests[last]
+    end
   end
 end
 

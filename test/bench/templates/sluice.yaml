@@ -1,5 +1,5 @@
 redis:
-  url: redis://{{.Redis}}
+  url: ${STORE:-redis://{{.Redis}}}
 admin:
   listen: {{.Admin}}
 servers:
@@ -13,10 +13,14 @@ servers:
     timeouts: {idle: 1h}
     routes:
       - match: /api/*
+{{- if .Scenario.Limits}}
+        limits: [{{.Scenario.Limits}}]
+{{- else}}
         limits:
           - name: client
             rate: {{.Scenario.Limit.Permits}}/{{.Scenario.Limit.Period.Seconds}}s
             key: "{client_ip}"
+{{- end}}
 {{- if eq .Scenario.Outcome "cached"}}
       - match: GET /api/items/{id:int}
         cache:
