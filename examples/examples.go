@@ -1,4 +1,4 @@
-// Package examples holds the reference policy, for the demo and the tests to run.
+// Package examples holds the example policies, for the demo and the tests to run.
 package examples
 
 import _ "embed" // for go:embed
@@ -7,3 +7,8 @@ import _ "embed" // for go:embed
 //
 //go:embed policy.yaml
 var Policy string
+
+// Outbound is the text of outbound.yaml.
+//
+//go:embed outbound.yaml
+var Outbound string

@@ -25,7 +25,7 @@ func (s *Server) getSystem(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) lookUp(w http.ResponseWriter, r *http.Request, project Project) {
-	switch details, status := s.askSDLC(r.Context(), project.ExternalID); status {
+	switch details, status := s.askSDLC(r.Context(), project.ExternalID, http.Header{}); status {
 	case http.StatusOK:
 		writeJSON(w, status, details)
 	case http.StatusServiceUnavailable:
@@ -37,11 +37,12 @@ func (s *Server) lookUp(w http.ResponseWriter, r *http.Request, project Project)
 
 // askSDLC fetches a project's details. The status is the one for the API's own caller: 200, 404,
 // 503 when the SDLC system is busy, and 502 for any other failure.
-func (s *Server) askSDLC(ctx context.Context, externalID string) (details Details, status int) {
+func (s *Server) askSDLC(ctx context.Context, externalID string, header http.Header) (details Details, status int) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.sdlcURL+sdlcPath+url.PathEscape(externalID), nil)
 	if err != nil {
 		return details, http.StatusBadGateway
 	}
+	request.Header = header
 	answer, err := s.client.Do(request)
 	if err != nil {
 		return details, http.StatusBadGateway

@@ -39,6 +39,10 @@ type Config struct {
 	Addr string
 	// AdminURL is the admin listener of any Sluice replica, which a sync calls to free its lock.
 	AdminURL string
+	// SDLCAddr is the host:port that the SDLC system listens on. Empty means a free loopback port.
+	SDLCAddr string
+	// SDLCURL is the base URL of a proxy to call the SDLC system through. Empty means directly.
+	SDLCURL string
 	// SyncTime is how long a background sync takes, unless Sync.Finish ends it sooner.
 	SyncTime time.Duration
 	// QueueSize is the most syncs that may be under way. Zero means 100.
@@ -64,7 +68,7 @@ type Server struct {
 	calls    map[string]int
 }
 
-// Start serves the API on config.Addr, and its SDLC system on a free loopback port.
+// Start serves the API on config.Addr, and its SDLC system on config.SDLCAddr.
 func Start(config Config) (*Server, error) {
 	config.QueueSize = cmp.Or(config.QueueSize, 100)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
@@ -81,9 +85,10 @@ func Start(config Config) (*Server, error) {
 	s.SDLC.Put(Details{Key: "ATLAS", Name: "Atlas", Description: "Maps and routing"})
 
 	var err error
-	if s.SDLC.http, s.sdlcURL, err = serve("127.0.0.1:0", s.SDLC.routes()); err != nil {
+	if s.SDLC.http, s.sdlcURL, err = serve(cmp.Or(config.SDLCAddr, "127.0.0.1:0"), s.SDLC.routes()); err != nil {
 		return nil, fmt.Errorf("start the SDLC system: %w", err)
 	}
+	s.sdlcURL = cmp.Or(config.SDLCURL, s.sdlcURL)
 	if s.http, s.url, err = serve(config.Addr, s.routes()); err != nil {
 		return nil, errors.Join(fmt.Errorf("start the project API: %w", err), s.SDLC.Close())
 	}

@@ -55,7 +55,8 @@ func (s *Server) startSync(w http.ResponseWriter, r *http.Request, project Proje
 func (job *Sync) Finish(ctx context.Context) error {
 	job.leaveQueue()
 	s := job.server
-	if details, status := s.askSDLC(ctx, job.project.ExternalID); status == http.StatusOK {
+	fresh := http.Header{"Cache-Control": {"no-cache"}} // a cache on the way must not answer a sync
+	if details, status := s.askSDLC(ctx, job.project.ExternalID, fresh); status == http.StatusOK {
 		s.update(job.project.ID, Project{Name: details.Name, Description: details.Description}, "")
 	}
 	return job.freeLock(ctx)

@@ -42,6 +42,7 @@ type Locker struct {
 	Announce atomic.Bool
 
 	acquired, refused, unchecked, released prometheus.Counter
+	waiters                                prometheus.Gauge
 }
 
 // New returns a locker on Redis, or in memory for up to maxLocks locks if redis is nil.
@@ -57,6 +58,10 @@ func New(redis *store.Store, lines *line.Lines, maxLocks int, registry prometheu
 		refused:   events.WithLabelValues("refused"),
 		unchecked: events.WithLabelValues("unchecked"),
 		released:  events.WithLabelValues("released"),
+		waiters: promauto.With(registry).NewGauge(prometheus.GaugeOpts{
+			Name: "sluice_lock_waiters",
+			Help: "Requests waiting in line for a lock.",
+		}),
 	}
 	if redis != nil {
 		l.storage = redisStorage{redis}
@@ -75,7 +80,9 @@ func (l *Locker) Acquire(trip *store.Trip, token *Token, wait time.Duration) (st
 	if wait == 0 {
 		try()
 	} else if l.lines.Busy(token.name()) || !try() {
+		l.waiters.Inc()
 		l.lines.Await(token.name(), wait, try)
+		l.waiters.Dec()
 	}
 	switch {
 	case err == nil:

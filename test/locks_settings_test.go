@@ -1,0 +1,111 @@
+package test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice-proxy/sluice/test/internal/sluicetest"
+)
+
+func TestLockWaitersAreServedInOrder(t *testing.T) {
+	t.Parallel()
+	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
+		const waiters = 4
+		j := startJobs(t, store, "wait: 1m")
+		holder := j.run(202, "")
+		for i := range waiters {
+			j.submit(j.b, fmt.Sprint("X-Place: ", i))
+			sluicetest.Eventually(t, "the request joined the line", func() bool {
+				return j.b.Metric("sluice_lock_waiters") == float64(i+1)
+			})
+		}
+		require.Empty(t, j.arrivals)
+		j.a.Admin.Do("DELETE", holder.lockPath(), "").Expect(204)
+		for i := range waiters {
+			work := j.next()
+			require.Equal(t, fmt.Sprint(i), work.Header.Get("X-Place"))
+			require.Empty(t, j.arrivals)
+			work.answer(200)
+		}
+	})
+}
+
+func TestLockWaiterTakesALeaseThatRanOut(t *testing.T) {
+	t.Parallel()
+	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
+		j := startJobs(t, store, "wait: 1m, lease: 1s")
+		began := time.Now()
+		j.run(202, "")
+		j.submit(j.b)
+		j.next()
+		require.GreaterOrEqual(t, time.Since(began), time.Second)
+	})
+}
+
+func TestLockWaiterIsRefusedWithTheLocksStatus(t *testing.T) {
+	t.Parallel()
+	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
+		j := startJobs(t, store, "wait: 300ms, status: 423")
+		j.run(202, "")
+		began := time.Now()
+		requireProblem(t, j.b.Post("/job"), 423)
+		require.GreaterOrEqual(t, time.Since(began), 300*time.Millisecond)
+		require.Equal(t, 1, j.upstream.Calls())
+	})
+}
+
+func TestHoldOnNamesTheStatusesThatKeepTheLock(t *testing.T) {
+	t.Parallel()
+	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
+		j := startJobs(t, store, "hold_on: [201, 5xx]")
+		for status, ending := range map[int]int{200: 404, 202: 404, 400: 404, 201: 204, 500: 204, 503: 204} {
+			j.b.Admin.Do("DELETE", j.run(status, "").lockPath(), "").Expect(ending)
+			j.requireFree()
+		}
+	})
+}
+
+func TestLeaseRenewsItselfInFlight(t *testing.T) {
+	t.Parallel()
+	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
+		j := startJobs(t, store, fmt.Sprint("lease: ", shortLease))
+		conn := j.submit(j.a)
+		work := j.next()
+		j.requireHeldFor(2 * shortLease)
+		work.answer(200)
+		conn.head(t, "POST")
+		j.requireFree()
+	})
+}
+
+func TestCallbackBeforeTheAnswerEndsTheLockForGood(t *testing.T) {
+	t.Parallel()
+	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
+		j := startJobs(t, store, "lease: 5m")
+		conn := j.submit(j.a)
+		work := j.next()
+		j.b.Admin.Do("DELETE", work.lockPath(), "").Expect(204)
+		work.answer(202)
+		conn.head(t, "POST")
+		j.requireFree()
+	})
+}
+
+func TestPutRenewsALockButNeverRecreatesIt(t *testing.T) {
+	t.Parallel()
+	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
+		j := startJobs(t, store, fmt.Sprint("lease: ", shortLease))
+		lock := j.run(202, "").lockPath()
+		for range 8 {
+			j.b.Admin.Do("PUT", lock, "").Expect(204)
+			j.requireHeldFor(shortLease / 5)
+		}
+		j.awaitFree()
+		j.b.Admin.Do("PUT", lock, "").Expect(404)
+		j.b.Admin.Do("PUT", "/locks/junk", "").Expect(404)
+		j.requireFree()
+	})
+}

@@ -1,0 +1,132 @@
+package test
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"regexp"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice-proxy/sluice/test/internal/sluicetest"
+)
+
+// recipe returns the policy under a heading of docs/recipes.md, with a test's addresses.
+func recipe(t *testing.T, heading string, edits ...string) string {
+	t.Helper()
+	page, err := os.ReadFile("../docs/recipes.md")
+	require.NoError(t, err)
+	block := regexp.MustCompile("(?s)\n## " + heading + "\n.*?```yaml\n(.*?)```").FindSubmatch(page)
+	require.NotNil(t, block, "no recipe is called %q", heading)
+	return sluicetest.Edit(t, string(block[1]), append([]string{
+		":8080", "${LISTEN}",
+		"http://127.0.0.1:8081", "${UPSTREAM}",
+		"redis:\n", "redis:\n  " + sluicetest.PatientRedis + "\n",
+	}, edits...)...)
+}
+
+// answerAsAsked answers with the status in ?status=, or else 200.
+func answerAsAsked(w http.ResponseWriter, r *http.Request) {
+	if status, err := strconv.Atoi(r.FormValue("status")); err == nil {
+		w.WriteHeader(status)
+	}
+}
+
+// admitted counts the requests that pass, on alternate replicas, before the first 429.
+func admitted(a, b *sluicetest.Replica, headers ...string) (n int) {
+	for n <= 2000 && either(n, a, b).Get("/api/items", headers...).Status != http.StatusTooManyRequests {
+		n++
+	}
+	return n
+}
+
+func TestRecipeFailedLoginsOnly(t *testing.T) {
+	t.Parallel()
+	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
+		a, b := store.Start(t, recipe(t, "Failed logins only"), sluicetest.NewUpstream(t, answerAsAsked).URL)
+		for i := range 5 {
+			for _, status := range []int{200, 303, 500, 401} {
+				either(i, a, b).Post(fmt.Sprint("/login?status=", status)).Expect(status)
+			}
+		}
+		b.Post("/login").Expect(429)
+		b.Post("/login", from("203.0.113.7")).Expect(200)
+	})
+}
+
+func TestRecipeFreeAndPaidTiers(t *testing.T) {
+	t.Parallel()
+	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
+		a, b := store.Start(t, recipe(t, "Free and paid tiers"), sluicetest.NewUpstream(t, nil).URL)
+		require.Equal(t, 10, admitted(a, b, "X-Account: 1"))
+		require.Equal(t, 10, admitted(a, b, "X-Account: 2", "X-Plan: unknown"))
+		require.Equal(t, 100, admitted(a, b, "X-Account: 3", "X-Plan: pro"))
+		require.Contains(t, a.Get("/api/items", "X-Account: 4", "X-Plan: enterprise").Header.Get("RateLimit-Policy"), "q=1000;")
+	})
+}
+
+func TestRecipeDailyQuota(t *testing.T) {
+	t.Parallel()
+	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
+		const day = 24 * time.Hour
+		a, b := store.Start(t, recipe(t, "A daily quota"), sluicetest.NewUpstream(t, answerAsAsked).URL)
+		midnight := time.Now().Truncate(day).Add(day)
+		if left := time.Until(midnight); left < time.Minute {
+			time.Sleep(left) // the quota must not start anew during the test
+			midnight = midnight.Add(day)
+		}
+		a.Get("/api/items?status=500", "X-Api-Key: one").Expect(500)
+		require.Equal(t, 1000, admitted(a, b, "X-Api-Key: one"))
+		require.WithinDuration(t, midnight, time.Now().Add(retryAfter(t, b.Get("/api/items", "X-Api-Key: one"))), 15*time.Second)
+		require.Contains(t, b.Get("/api/items", "X-Api-Key: two").Expect(200).Header.Get("RateLimit"), `"daily";r=999;`)
+	})
+}
+
+func TestRecipeLongExport(t *testing.T) {
+	t.Parallel()
+	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
+		var polls atomic.Int64
+		var done atomic.Bool
+		upstream := sluicetest.NewUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case r.Method == http.MethodPost:
+				w.Header().Set("Location", "/exports/1")
+				w.WriteHeader(http.StatusAccepted)
+			case done.Load():
+				_, _ = fmt.Fprint(w, `{"state": "done"}`)
+			default:
+				polls.Add(1)
+				_, _ = fmt.Fprint(w, `{"state": "running"}`)
+			}
+		})
+		// With this lease only a poll can end the lock.
+		a, b := store.Start(t, recipe(t, "A long export with a status URL", "lease: 30s", "lease: 1h"), upstream.URL)
+		a.Post("/reports/1/export").Expect(202)
+		sluicetest.Eventually(t, "two polls came", func() bool { return polls.Load() >= 2 })
+		b.Post("/reports/1/export").Expect(409)
+		b.Post("/reports/2/export").Expect(202)
+		done.Store(true)
+		sluicetest.Eventually(t, "the lock ended", func() bool { return b.Post("/reports/1/export").Status == 202 })
+	})
+}
+
+func TestRecipeDryRun(t *testing.T) {
+	t.Parallel()
+	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
+		const heading = "Rolling a limit out with a dry run"
+		upstream := sluicetest.NewUpstream(t, nil)
+		a, _ := store.Start(t, recipe(t, heading), upstream.URL)
+		for range 30 {
+			require.NotContains(t, fmt.Sprint(a.Get("/api/items").Expect(200).Header), "tighter")
+		}
+		require.EqualValues(t, 10, a.Metric("sluice_limit_decisions_total", `limit="tighter"`, `decision="would_refuse"`))
+		require.Equal(t, 70, admitted(a, a))
+
+		a, b := store.Start(t, recipe(t, heading, ", dry_run: true", ""), upstream.URL)
+		require.Equal(t, 20, admitted(a, b, from("203.0.113.7")))
+	})
+}
