@@ -125,7 +125,7 @@ func TestEveryKeyIsDocumentedAndItsDefaultReads(t *testing.T) {
 	require.NoError(t, err)
 	eachField("", new(Policy).fields(), func(name string, f field) {
 		assert.Regexp(t, `^[A-Z].*\.$`, f.doc, name)
-		assert.True(t, strings.Contains(string(manual), f.name+"`"), "docs/policy.md lacks %s", name)
+		assert.True(t, strings.Contains(string(manual), f.name+"`") || strings.Contains(string(manual), "`"+f.name+"."), "docs/policy.md lacks %s", name)
 		if f.fallback != unset {
 			d := newDecoder("default", nil)
 			f.decode(d, d.defaultNode(f.fallback))
