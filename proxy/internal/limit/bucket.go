@@ -38,7 +38,11 @@ func (b *tokenBucket) take(o *op, now, at micros) micros {
 	return b.empty
 }
 
+// refund keeps a used permit that has waiters behind it: their times are set, so a newcomer would go with the last.
 func (b *tokenBucket) refund(o *op, now micros) {
+	if full := float64(o.capacity()) * float64(o.rule.budget.period); b.levelAt(o, now) > full && drained(o, o.stamp-now-1) < full {
+		return
+	}
 	undrained := min(drained(o, max(o.stamp-now, 0)), float64(o.rule.budget.period))
 	b.set(o, now, max(b.levelAt(o, now)-undrained, 0))
 }

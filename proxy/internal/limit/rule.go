@@ -3,7 +3,9 @@ package limit
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -62,8 +64,20 @@ func (l *Limiter) Prepare(limit *policy.Limit, longestWait time.Duration) *Rule 
 			}
 			rule.tiers[value] = byRate[rate]
 		}
+		shareRetention(append(slices.Collect(maps.Values(byRate)), rule))
 	}
 	return rule
+}
+
+// shareRetention gives the rules of one budget their longest retention, since their states expire together.
+func shareRetention(rules []*Rule) {
+	longest := map[*budget]micros{}
+	for _, r := range rules {
+		longest[r.budget] = max(longest[r.budget], r.retention)
+	}
+	for _, r := range rules {
+		r.retention = longest[r.budget]
+	}
 }
 
 // Tier returns the rule for a value of the tiers' template, or nil if it has no tier.
@@ -94,11 +108,8 @@ func (l *Limiter) prepare(limit *policy.Limit, rate policy.Rate, longestWait tim
 	} else {
 		r.refused = decision("refused")
 	}
-	r.retention = retention(rate, r.capacity)
-	if wait > 0 {
-		// Its permits may be reserved as far ahead as any limit waits.
-		r.retention = max(r.retention, refillTime(rate, r.capacity)+microsOf(longestWait))
-	}
+	// Any route that names the budget may reserve its permits as far ahead as any limit waits.
+	r.retention = max(retention(rate, r.capacity), refillTime(rate, r.capacity)+microsOf(longestWait))
 	return r
 }
 

@@ -57,7 +57,7 @@ while cursor <= plan_size do
       local values = hash.values
       local value = values[field]
       if action >= REFUND then
-        value = hash.refund(value, hash, count, stamp)
+        value = hash.refund(value, hash, count, stamp, capacity)
         values[field] = value
       end
       local waits = wait > 0 and action == TAKE

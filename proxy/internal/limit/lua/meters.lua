@@ -112,8 +112,12 @@ local function bucket_take(value, hash, count, capacity, wait, start)
   return delay, remaining, reset, now + ceil(level / count), pack('>dd', at, level)
 end
 
-local function bucket_refund(value, hash, count, stamp)
-  local at, level = bucket_level(value, count)
+-- A used permit with waiters behind it is kept: their times are set, so a newcomer would go with the last.
+local function bucket_refund(value, hash, count, stamp, capacity)
+  local full, at, level = capacity * hash.period, bucket_level(value, count)
+  if level > full and (stamp - now - 1) * count < full then
+    return value
+  end
   return pack('>dd', at, max(level - min(max(stamp - now, 0) * count, hash.period), 0))
 end
 

@@ -1,0 +1,66 @@
+package line
+
+import (
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func never() bool { return false }
+
+func TestWaitersAreServedInOrderPastOneThatGaveUp(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		lines, served := New(nil, 10), make(chan int, 4)
+		var free atomic.Bool
+		for i, patience := range []time.Duration{time.Millisecond, time.Hour, time.Hour, time.Hour} {
+			go func() {
+				if lines.Await("a", patience, func() bool { return free.Swap(false) }) {
+					served <- i
+				}
+			}()
+			synctest.Wait()
+		}
+		require.True(t, lines.Busy("a"))
+		require.False(t, lines.Busy("b"))
+		time.Sleep(2 * time.Millisecond)
+
+		start := time.Now()
+		for want := 1; want <= 3; want++ {
+			free.Store(true)
+			lines.Freed(nil, "a")
+			require.Equal(t, want, <-served)
+			synctest.Wait()
+		}
+		require.Zero(t, time.Since(start))
+		require.Empty(t, lines.lines)
+	})
+}
+
+func TestFirstInLineFindsWhatNobodyAnnounced(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		start, tries := time.Now(), 0
+		require.True(t, New(nil, 1).Await("a", time.Minute, func() bool { tries++; return tries == 3 }))
+		require.Equal(t, 2*recheck, time.Since(start))
+	})
+}
+
+func TestWaitersBeyondTheBoundAreRefusedAtOnce(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		lines, start := New(nil, 2), time.Now()
+		go lines.Sleep(time.Second)
+		go lines.Await("a", time.Second, never)
+		synctest.Wait()
+		require.False(t, lines.Sleep(time.Second))
+		require.False(t, lines.Await("b", time.Second, never))
+		require.Zero(t, time.Since(start))
+
+		time.Sleep(2 * time.Second)
+		require.True(t, lines.Sleep(time.Second))
+	})
+}
