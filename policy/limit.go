@@ -128,9 +128,12 @@ func (t *Tiers) fields() []field {
 func tierRates(pairs []pair[string, Rate]) map[string]Rate {
 	rates := map[string]Rate{}
 	for _, p := range pairs {
-		// A colon may be the template's own, or part of a value and so escaped.
 		text := NormalizeTag(p.key)
-		rates[text], rates[strings.ReplaceAll(text, ":", "%3A")] = p.value, p.value
+		rates[text] = p.value
+		// A colon may also be part of a value, and so escaped. But sending a hash must not earn its tier.
+		if !strings.Contains(text, hashName+":") {
+			rates[strings.ReplaceAll(text, ":", "%3A")] = p.value
+		}
 	}
 	return rates
 }

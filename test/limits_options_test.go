@@ -121,6 +121,7 @@ func TestTiersChooseTheRate(t *testing.T) {
 		l.expect(passes(1), "/key", "X-Key: other")
 		l.expect(passes(2), "/key", "X-Key: plain")
 		l.expect(passes(3), "/key", "X-Key: hidden")
+		l.expect(passes(1), "/key", "X-Key: "+hashOfSecret("hidden")) // knowing the hash earns nothing
 	})
 }
 
