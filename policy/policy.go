@@ -36,16 +36,18 @@ func (p *Policy) fields() []field {
 
 // Redis says where shared state lives.
 type Redis struct {
-	URL     string // empty for memory; may hold a password
-	Prefix  string
-	Timeout time.Duration
-	Pause   time.Duration
+	URL       string // empty for memory; may hold a password
+	Prefix    string
+	CacheSize int64
+	Timeout   time.Duration
+	Pause     time.Duration
 }
 
 func (r *Redis) fields() []field {
 	return []field{
 		optional("url", "A redis://, rediss:// or unix:// URL, or memory.", &r.URL, redisURLKind, "memory"),
 		optional("prefix", "The text that starts every key.", &r.Prefix, textKind, `"sluice:"`),
+		optional("cache_size", "Roughly the most that the cache takes in Redis.", &r.CacheSize, cacheSizeKind, "256MiB"),
 		optional("timeout", "The longest that a Redis call may take.", &r.Timeout, durationKind(time.Millisecond), "500ms"),
 		optional("pause", "How long Redis is left alone after a failure.", &r.Pause, durationKind(time.Millisecond), "10s"),
 	}
@@ -54,11 +56,13 @@ func (r *Redis) fields() []field {
 // Admin describes the admin listener.
 type Admin struct {
 	Listen string
+	Token  string
 }
 
 func (a *Admin) fields() []field {
 	return []field{
 		optional("listen", "The address of the admin listener.", &a.Listen, listenKind, "127.0.0.1:9901"),
+		optional("token", "The bearer token for everything but probes, metrics and lock callbacks.", &a.Token, passwordKind, unset),
 	}
 }
 
@@ -76,10 +80,11 @@ func (l *Log) fields() []field {
 }
 
 // Memory bounds what one process holds.
-type Memory struct{ LimitKeys, Waiters int64 }
+type Memory struct{ Cache, LimitKeys, Waiters int64 }
 
 func (m *Memory) fields() []field {
 	return []field{
+		optional("cache", "The most that the cache takes in this process.", &m.Cache, cacheSizeKind, "64MiB"),
 		optional("limit_keys", "The most limit keys, and the most locks, that are kept in memory.", &m.LimitKeys, countKind(1, maxCount), "1000000"),
 		optional("waiters", "The most requests that wait for a permit or a lock at once.", &m.Waiters, countKind(0, maxCount), "10000"),
 	}
@@ -113,20 +118,5 @@ func (r *Route) fields() []field {
 		optional("upstream", "An upstream in place of the server's.", &r.Upstream, upstreamKind, unset),
 		optional("timeouts", "Timeouts in place of the server's.", &r.Timeouts, convert(section[routeTimeouts](), func(t *routeTimeouts) *Timeouts { return (*Timeouts)(t) }), unset),
 		optional("max_body", "A largest request body in place of the server's.", &r.MaxBody, bodySizeKind, unset),
-	}
-}
-
-// Cache says which of a route's answers are stored.
-type Cache struct {
-	TTL           Lifetimes // nil when unset
-	Tags          []*Template
-	ClientRefresh bool
-}
-
-func (c *Cache) fields() []field {
-	return []field{
-		required("ttl", "The lifetime for each status; other statuses are not stored.", &c.TTL, lifetimesKind),
-		optional("tags", "The names by which entries are invalidated.", &c.Tags, list(templateKind), unset),
-		optional("client_refresh", "Whether a request's Cache-Control: no-cache fetches and replaces the entry.", &c.ClientRefresh, boolKind, "false"),
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
+var cacheSizeKind = sizeKind(1<<10, 1<<50)
+
 // sizeKind reads a number of bytes, such as 64MiB, within bounds.
 func sizeKind(least, most uint64) kind[int64] {
 	return scalar("1MiB", func(text string) (int64, error) {

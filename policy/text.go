@@ -10,11 +10,13 @@ import (
 )
 
 var (
-	textKind   = scalar("text", parseText)
-	nameKind   = scalar("client", parseName)
-	headerKind = scalar("X-Real-IP", parseHeaderName)
-	boolKind   = scalar("true", parseBool)
-	levelKind  = enum(slog.LevelDebug, slog.LevelInfo, slog.LevelWarn, slog.LevelError)
+	textKind = scalar("text", parseText)
+	// A secret made from a file often ends in a newline.
+	passwordKind = secret("${TOKEN}", func(text string) (string, error) { return strings.TrimRight(text, "\r\n"), nil })
+	nameKind     = scalar("client", parseName)
+	headerKind   = scalar("X-Real-IP", parseHeaderName)
+	boolKind     = scalar("true", parseBool)
+	levelKind    = enum(slog.LevelDebug, slog.LevelInfo, slog.LevelWarn, slog.LevelError)
 
 	nameSyntax = regexp.MustCompile(`^[\w.-]{1,64}$`)
 )

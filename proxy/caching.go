@@ -2,7 +2,7 @@ package proxy
 
 import (
 	"net/http"
-	"net/url"
+	"time"
 
 	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy/internal/cache"
@@ -19,12 +19,25 @@ func (r *request) askCache() {
 		r.tags = append(r.tags, r.tag(template, m))
 	}
 	r.cache.Ask(&r.lookup, r.site.routes[m.Route.Index].cache, cache.Request{
-		Request: r.in, Upstream: r.plan.upstream.name, Scheme: clientip.Scheme(r.in), Tags: r.tags, Arrived: r.arrived, Arena: &r.arena, Trip: &r.trip,
+		Request: r.in, Upstream: r.plan.upstream.name, Scheme: clientip.Scheme(r.in), Tags: r.tags,
+		Patience: r.plan.timeouts.Connect + r.plan.timeouts.Response, Background: r.inBackground,
+		Arena: &r.arena, Trip: &r.trip,
 	})
 }
 
 func (r *request) serveFromCache() {
-	if r.cached && r.lookup.Serve(&r.own) {
+	if !r.cached {
+		return
+	}
+	now := r.arrived
+	if r.waited {
+		now = time.Now()
+	}
+	switch r.lookup.Serve(&r.own, now) {
+	case cache.Stale:
+		r.revalidate()
+		r.answer = &r.own
+	case cache.Hit:
 		r.answer = &r.own
 	}
 }
@@ -33,70 +46,27 @@ func (r *request) tag(template *policy.Template, m policy.Match) cache.Tag {
 	return cache.NamedTag(template.AppendPlain(r.arena.Room(), r.scope(m)))
 }
 
-// wrote reports whether the request may have changed something.
-func (r *request) wrote() bool {
-	refused := r.heard && r.answer.Status >= http.StatusBadRequest && r.answer.Status < http.StatusInternalServerError
-	return r.sent && !refused && !r.in.Safe()
+// serveStaleOnError puts an expired entry in place of an error, where the route allows.
+func (r *request) serveStaleOnError() {
+	if r.cached && r.lookup.ServeOnError(&r.own, r.answer.Status) {
+		r.answer, r.problem = &r.own, nil
+	}
 }
 
-// requestTags returns what a write invalidates, as far as the request tells.
-func (r *request) requestTags() []cache.Tag {
-	if r.in.Safe() {
-		return nil
-	}
-	return r.appendPathTag(r.routeTags(false), &r.path)
-}
+// maxRevalidations bounds the fetches in the background. Past it, a later request starts one.
+const maxRevalidations = 1000
 
-// answerTags returns what else a write invalidates, going by its answer.
-func (r *request) answerTags() []cache.Tag {
-	if r.in.Safe() || !r.heard {
-		return nil
-	}
-	tags := r.appendPathTag(r.routeTags(true), r.pathIn("Location"))
-	return r.appendPathTag(tags, r.pathIn("Content-Location"))
-}
-
-func (r *request) routeTags(fromAnswer bool) (tags []cache.Tag) {
-	for _, m := range r.matches {
-		for _, template := range m.Route.Invalidate {
-			if template.Uses(policy.FromCreated) == fromAnswer {
-				tags = append(tags, r.tag(template, m))
-			}
-		}
-	}
-	return tags
-}
-
-// appendPathTag leaves out a path that no route caches, so that a write to it costs no round trip.
-func (r *request) appendPathTag(tags []cache.Tag, path *policy.Path) []cache.Tag {
-	if path == nil || !r.site.policy.Caches(path) {
-		return tags
-	}
-	return append(tags, cache.PathTag(path, r.arena.Room()))
-}
-
-// urlIn returns the URL in a field of the answer, resolved against the request's, or nil.
-func (r *request) urlIn(field string) *url.URL {
-	text := r.answer.Fields.Get(field)
-	if len(text) == 0 {
-		return nil
-	}
-	base, err := url.ParseRequestURI(string(r.in.Target))
-	if err != nil {
-		base = &url.URL{Path: "/"}
-	}
-	resolved, _ := base.Parse(string(text))
-	return resolved
-}
-
-func (r *request) pathIn(field string) *policy.Path {
-	resolved := r.urlIn(field)
-	if resolved == nil {
-		return nil
-	}
-	path := new(policy.Path)
-	if path.Parse([]byte(resolved.EscapedPath())) != nil {
-		return nil
-	}
-	return path
+// revalidate fetches anew what was just served stale. It is the same request once
+// more, without a client, and subject only to the limits that count misses.
+func (r *request) revalidate() {
+	in, server, site := r.in.Clone(), r.server, r.site
+	in.Method = []byte(http.MethodGet)
+	in.Fields.Delete("Range")
+	r.revalidations.start(func(<-chan struct{}) {
+		again := server.begin(in, nil)
+		defer again.end()
+		again.site, again.inBackground = site, true
+		again.findAnswer()
+		again.settle()
+	})
 }

@@ -44,6 +44,9 @@ func (r *request) prepareCall() {
 		clientip.DropForwarding(&fields, r.site.ClientIPHeader)
 	}
 	r.trace.Pass(&fields)
+	if r.cached {
+		r.lookup.Rewrite(&fields)
+	}
 	if r.trailers {
 		fields.AddString("TE", "trailers")
 	}

@@ -23,7 +23,7 @@ func (r *request) askLimits() bool {
 	r.eachLimit(func(rule *limit.Rule, key []byte) {
 		if rule.OnlyMisses {
 			r.missPermits.Add(rule, key)
-		} else {
+		} else if !r.inBackground {
 			r.permits.Add(rule, key)
 		}
 	})

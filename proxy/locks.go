@@ -19,7 +19,7 @@ type heldLock struct {
 
 func (r *request) takeLock() {
 	m := r.plan.lock
-	if m.Route == nil || r.isPreflight() {
+	if m.Route == nil || r.isPreflight() || r.inBackground {
 		return
 	}
 	spec, scope := m.Route.Lock, r.scope(m)

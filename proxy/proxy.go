@@ -30,21 +30,18 @@ type Proxy struct {
 	locker  *lock.Locker
 	cache   *cache.Cache
 
-	servers  []*server
-	admin    *admin.Server
-	stopping atomic.Bool
-	stopped  chan struct{}
-	polls    background
+	policy               atomic.Pointer[policy.Policy]
+	servers              []*server
+	admin                *admin.Server
+	stopping             atomic.Bool
+	stopped              chan struct{}
+	polls, revalidations background
 }
-
-const (
-	memoryCache    = 64 << 20
-	redisCacheSize = 256 << 20
-)
 
 // Start serves a policy. Every listener is bound when it returns.
 func Start(config *policy.Policy, log *slog.Logger) (_ *Proxy, err error) {
 	p := &Proxy{log: log, metrics: newMetrics(), stopped: make(chan struct{})}
+	p.policy.Store(config)
 	registry := p.metrics.registry
 	if config.Redis.URL != "" {
 		if p.redis, err = store.New(config.Redis, log, registry); err != nil {
@@ -55,8 +52,8 @@ func Start(config *policy.Policy, log *slog.Logger) (_ *Proxy, err error) {
 	p.limiter = limit.New(p.redis, lines, int(config.Memory.LimitKeys), registry)
 	p.locker = lock.New(p.redis, lines, int(config.Memory.LimitKeys), registry)
 	p.locker.Announce.Store(config.LongestWait > 0)
-	p.polls = p.newBackground(maxPolls)
-	p.cache = cache.New(p.redis, cache.Sizes{Memory: memoryCache, Redis: redisCacheSize}, registry)
+	p.polls, p.revalidations = p.newBackground(maxPolls), p.newBackground(maxRevalidations)
+	p.cache = cache.New(p.redis, cache.Sizes{Memory: config.Memory.Cache, Redis: config.Redis.CacheSize}, registry)
 
 	if err := p.listen(config); err != nil {
 		return nil, errors.Join(err, p.Shutdown(context.Background()))

@@ -45,10 +45,10 @@ func (r *request) findAnswer() {
 	if r.serveFromCache(); r.answered() {
 		return
 	}
-	if r.applyMissLimits(); r.answered() {
-		return
+	if r.applyMissLimits(); !r.answered() {
+		r.forward()
 	}
-	r.forward()
+	r.serveStaleOnError()
 }
 
 // request is the state of one request. What it owns is reused from request to request.
@@ -87,6 +87,8 @@ type progress struct {
 	ipv6Prefix int64
 	// waited is whether the request has been held since it arrived.
 	waited bool
+	// inBackground is whether the request has no client, and only revalidates.
+	inBackground bool
 
 	cached bool // whether there is a lookup
 	held   *heldLock

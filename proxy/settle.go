@@ -9,6 +9,9 @@ import (
 // settle runs once on every path, before the client has the answer. It
 // invalidates, then refunds and unlocks.
 func (r *request) settle() {
+	if r.cached {
+		r.lookup.Finish()
+	}
 	var written, learnt []cache.Tag
 	if r.wrote() {
 		learnt = r.answerTags()

@@ -1,4 +1,4 @@
-// Package admin is the admin listener: probes, metrics and lock callbacks.
+// Package admin is the admin listener: probes, metrics, lock callbacks and operators' controls.
 package admin
 
 import (
@@ -19,6 +19,9 @@ import (
 // Controls is the proxy, as far as the admin listener needs it.
 type Controls interface {
 	Ready() bool
+	// Token returns the current admin.token.
+	Token() string
+	Purge(Purge) *message.Problem
 	EndLock(token string) *message.Problem
 	RenewLock(token string) *message.Problem
 }
@@ -44,10 +47,10 @@ func Open(config policy.Admin, controls Controls, metrics prometheus.Gatherer, l
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	mux.Handle("DELETE /locks/{token}", callback(controls.EndLock))
 	mux.Handle("PUT /locks/{token}", callback(controls.RenewLock))
-	if listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
-		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
-		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
-	}
+	mux.Handle("POST /purge", s.guard(s.purge))
+	mux.Handle("GET /debug/pprof/", s.guard(pprof.Index))
+	mux.Handle("GET /debug/pprof/profile", s.guard(pprof.Profile))
+	mux.Handle("GET /debug/pprof/trace", s.guard(pprof.Trace))
 	s.http = http.Server{
 		Handler:     mux,
 		ReadTimeout: 10 * time.Second,
@@ -84,11 +87,14 @@ func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 
 // callback serves a call by a lock's owner, whose token is all the proof that is needed.
 func callback(act func(token string) *message.Problem) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if problem := act(r.PathValue("token")); problem != nil {
-			problem.ServeHTTP(w, r)
-		} else {
-			w.WriteHeader(http.StatusNoContent)
-		}
+	return func(w http.ResponseWriter, r *http.Request) { done(w, r, act(r.PathValue("token"))) }
+}
+
+// done answers a call that has nothing to return.
+func done(w http.ResponseWriter, r *http.Request, problem *message.Problem) {
+	if problem != nil {
+		problem.ServeHTTP(w, r)
+	} else {
+		w.WriteHeader(http.StatusNoContent)
 	}
 }

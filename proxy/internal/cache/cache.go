@@ -7,6 +7,7 @@
 package cache
 
 import (
+	"slices"
 	"time"
 
 	"github.com/maypok86/otter/v2"
@@ -16,7 +17,7 @@ import (
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
 
-// storage is what replicas share. Methods that return nothing only add to the trip.
+// storage is what replicas share. readVersions, invalidate and schedule only add to the trip.
 type storage interface {
 	// everything returns the tag on all entries, or on Cluster on all that share a slot with this tag.
 	everything(near Tag) Tag
@@ -31,7 +32,13 @@ type storage interface {
 	schedule(trip *store.Trip, tag Tag, holder string, after time.Duration)
 
 	get(*store.Trip, key) *entry
-	put(*store.Trip, key, *entry)
+	// put stores entries, where an empty one deletes, and then gives up the claim if there is one.
+	put(trip *store.Trip, entries []stored, claimed *flightID)
+
+	// claim tries to make a fetch this caller's, and returns whose it is. claimant only looks.
+	claim(trip *store.Trip, id flightID, me string) string
+	claimant(*store.Trip, flightID) string
+	keepClaiming(id flightID, me string) (stop func())
 }
 
 // Sizes bounds the cache, in bytes.
@@ -41,6 +48,7 @@ type Sizes struct{ Memory, Redis int64 }
 type Cache struct {
 	local   *otter.Cache[key, *entry]
 	storage storage
+	flights flights
 	results *prometheus.CounterVec
 
 	invalidations prometheus.Counter
@@ -53,6 +61,7 @@ const tagShare = 4
 func New(redis *store.Store, sizes Sizes, registry prometheus.Registerer) *Cache {
 	with := promauto.With(registry)
 	c := &Cache{
+		flights: flights{flying: map[flightID]*flight{}},
 		results: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "sluice_cache_requests_total",
 			Help: "Requests on cached routes, by what the cache did.",
@@ -85,6 +94,16 @@ func (c *Cache) Invalidate(trip *store.Trip, tags []Tag) {
 	}
 	c.invalidations.Add(float64(len(tags)))
 	trip.Wait()
+}
+
+// Everything returns the tags that, together, are on all entries.
+func (c *Cache) Everything() (tags []Tag) {
+	for first := range 256 {
+		if tag := c.storage.everything(Tag{byte(first)}); !slices.Contains(tags, tag) {
+			tags = append(tags, tag)
+		}
+	}
+	return tags
 }
 
 // InvalidateAgain invalidates the tags now and once more after a time, even if

@@ -31,7 +31,9 @@ type terms struct {
 	Status uint16
 	// InitialAge is the answer's age when it was fetched. The others count from then.
 	InitialAge, FreshFor, KeepFor time.Duration
-	HeadSize                      uint32
+	// WhileRevalidating and IfError are how long the entry may be served once it has expired.
+	WhileRevalidating, IfError time.Duration
+	HeadSize                   uint32
 }
 
 var (
@@ -48,7 +50,14 @@ func (e *entry) weight() uint32 {
 
 func (e *entry) isSignpost() bool { return e.Status == 0 }
 
-func (e *entry) timeLeft(now time.Time) time.Duration { return e.KeepFor - now.Sub(e.fetched) }
+func (e *entry) expiredFor(now time.Time) time.Duration {
+	return max(now.Sub(e.fetched), 0) - e.FreshFor
+}
+
+// freshAt is false for a nil entry.
+func (e *entry) freshAt(now time.Time) bool { return e != nil && e.expiredFor(now) < 0 }
+
+func (e *entry) timeLeft(now time.Time) time.Duration { return e.KeepFor - max(now.Sub(e.fetched), 0) }
 
 // newEntry copies an answer's fields and body into an entry for k.
 func newEntry(k key, t terms, fetched time.Time, fields message.Fields, body []byte) *entry {

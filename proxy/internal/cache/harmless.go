@@ -10,15 +10,30 @@ var neverKeyed = setOf(`
 // harmless are the request fields that say how a request travelled, not who
 // asks or for what. They are listed by exact name: a prefix would take in
 // fields like X-Forwarded-User. An upstream that does depend on one names it in Vary.
-var harmless = setOf(`
-	accept-encoding user-agent via
-	x-forwarded-for x-forwarded-proto x-real-ip x-request-id x-correlation-id x-trace-id
-	traceparent tracestate b3 x-b3-traceid x-b3-spanid x-b3-parentspanid x-b3-sampled x-b3-flags
-`)
+var harmless = setOf(
+	// Proxies and load balancers. X-Forwarded-Proto is in the key as the scheme.
+	`via cdn-loop x-forwarded-for x-forwarded-proto x-forwarded-server x-original-forwarded-for x-real-ip
+	true-client-ip x-client-ip x-request-id x-correlation-id request-id correlation-id x-request-start x-queue-start
+	x-envoy-attempt-count x-envoy-decorator-operation x-envoy-expected-rq-timeout-ms x-envoy-external-address
+	x-envoy-downstream-service-cluster x-envoy-downstream-service-node x-envoy-peer-metadata x-envoy-peer-metadata-id
+	x-amzn-trace-id x-amz-cf-id x-amzn-tls-version x-amzn-tls-cipher-suite cloudfront-viewer-address
+	x-cloud-trace-context x-azure-ref x-azure-clientip x-azure-socketip x-appgw-trace-id x-arr-log-id
+	cf-ray cf-connecting-ip cf-connecting-ipv6 cf-pseudo-ipv4 cf-visitor cf-request-id fastly-client-ip fly-client-ip fly-request-id`,
+	// Browsers and tools. An encoded answer varies by Accept-Encoding whether it says so or not.
+	`accept-encoding user-agent referer dnt priority upgrade-insecure-requests postman-token
+	sec-gpc sec-fetch-dest sec-fetch-mode sec-fetch-site sec-fetch-user sec-fetch-storage-access
+	sec-ch-ua sec-ch-ua-mobile sec-ch-ua-platform`,
+	// Tracing. Baggage is not here: applications put tenants and users in it.
+	`traceparent tracestate x-trace-id b3 x-b3-traceid x-b3-spanid x-b3-parentspanid x-b3-sampled x-b3-flags
+	uber-trace-id ot-tracer-traceid ot-tracer-spanid ot-tracer-sampled x-ot-span-context grpc-trace-bin
+	x-datadog-trace-id x-datadog-parent-id x-datadog-sampling-priority x-datadog-origin x-datadog-tags
+	sentry-trace newrelic x-newrelic-id x-newrelic-transaction elastic-apm-traceparent x-dynatrace
+	x-instana-t x-instana-s x-instana-l sw8 request-context`,
+)
 
-func setOf(names string) map[string]bool {
+func setOf(lists ...string) map[string]bool {
 	set := map[string]bool{}
-	for name := range strings.FieldsSeq(names) {
+	for name := range strings.FieldsSeq(strings.Join(lists, " ")) {
 		set[name] = true
 	}
 	return set

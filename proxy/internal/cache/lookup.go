@@ -1,8 +1,8 @@
 package cache
 
 import (
+	"encoding/hex"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
@@ -16,39 +16,56 @@ type Request struct {
 	Scheme   []byte
 	// Tags starts with the path's tag.
 	Tags []Tag
-	// Arrived is when the request came.
-	Arrived time.Time
+	// Patience is how long to wait for another request's fetch.
+	Patience time.Duration
+	// Background is whether the request only fetches anew what was served stale.
+	Background bool
 	// Arena and Trip are the request's own.
 	Arena *message.Arena
 	Trip  *store.Trip
 }
 
-// Lookup is one request's dealings with the cache. It can be reused.
+// Lookup is one request's dealings with the cache: Ask, Serve, after a miss
+// Rewrite and Fill, and always Finish. It can then be reused.
 type Lookup struct {
+	lookupState
+	keyer keyer
+	tags  []versioned
+}
+
+type lookupState struct {
 	cache   *Cache
 	rule    *Rule
 	request Request
-	keyer   keyer
+	now     time.Time
 
-	key  key
-	tags []versioned
+	// key is the primary key, and slot the one that the entry is under, as far as is known.
+	key, slot key
+	// signpost and entry are what was found under them. The entry may have expired.
+	signpost, entry *entry
 	// bypass is why the cache takes no part, if it does not.
 	bypass string
 	// refreshing is whether the client has asked for the entry to be replaced.
 	refreshing bool
+	// rewritten is whether the upstream is asked on the cache's conditions instead of the client's.
+	rewritten bool
 	// tagsUntil is how long the tags are known to last.
 	tagsUntil time.Time
+	// leading is the fetch that this request makes for others, and handed what another's has stored.
+	leading *flight
+	handed  []stored
 }
 
 // Ask starts a lookup, and adds its questions to the request's trip.
 func (c *Cache) Ask(l *Lookup, rule *Rule, request Request) {
-	l.cache, l.rule, l.request, l.bypass, l.tags = c, rule, request, "", l.tags[:0]
-	l.refreshing = false
+	l.lookupState, l.tags = lookupState{cache: c, rule: rule, request: request}, l.tags[:0]
 	switch {
 	case !request.Is(http.MethodGet) && !request.Is(http.MethodHead):
 		l.bypass = "method"
 	case len(request.Body.Bytes) > 0 || request.Body.Rest != nil:
 		l.bypass = "request-body"
+	case request.Fields.Has("If-Match") || request.Fields.Has("If-Unmodified-Since"):
+		l.bypass = "precondition" // only the origin may judge these
 	default:
 		l.key = l.keyer.primary(rule, &l.request)
 		l.tags = append(l.tags, versioned{tag: c.storage.everything(request.Tags[0])})
@@ -63,63 +80,118 @@ func (c *Cache) Ask(l *Lookup, rule *Rule, request Request) {
 	}
 }
 
-// Serve fills in the answer and reports true on a hit. The trip must have been made.
-// After a miss, the caller forwards the request and passes the answer to Fill.
-func (l *Lookup) Serve(answer *message.Response) bool {
+// Key describes the request's key, or says why the cache takes no part.
+func (l *Lookup) Key() (key string, fields []string, bypass string) {
+	return hex.EncodeToString(l.key[:]), l.keyer.names(), l.bypass
+}
+
+// Result is what a lookup found.
+type Result uint8
+
+// The results.
+const (
+	// Miss means that the request must be forwarded.
+	Miss Result = iota
+	// Hit means that there is an answer, or that a background request has nothing to do.
+	Hit
+	// Stale is a hit that should be fetched anew in the background.
+	Stale
+)
+
+// tagLife is how long a miss makes its tags last. An entry that needs more extends them.
+const tagLife = 10 * time.Minute
+
+// Serve looks for an answer, which may mean waiting for another request's fetch. The trip must have been made.
+func (l *Lookup) Serve(answer *message.Response, now time.Time) Result {
+	l.now, l.slot = now, l.key
 	for i := range l.tags {
 		if !l.tags[i].known {
 			l.bypass = "redis-unavailable"
 		}
 	}
-	if l.bypass == "" {
-		if e := l.find(); e != nil {
-			l.rule.hits.Inc()
-			l.answerFrom(e, answer)
-			return true
-		}
-		l.tagsUntil = time.Now().Add(tagLife)
-		if !l.cache.storage.makeVersions(l.request.Trip, l.tags, tagLife) {
-			l.bypass = "cache-full"
-		}
+	if l.bypass != "" {
+		return l.miss()
 	}
-	if l.bypass == "" {
-		l.rule.misses.Inc()
-	} else {
-		l.rule.bypasses.Inc()
+	switch l.find(); {
+	case l.entry.freshAt(now):
+		l.rule.hits.Inc()
+		l.answerFromEntry(answer, "sluice; hit")
+		return Hit
+	case l.mayServeWhileRevalidating(l.entry):
+		l.rule.stale.Inc()
+		l.answerFromEntry(answer, "sluice; hit")
+		if l.cache.flights.has(l.flightID()) {
+			return Hit
+		}
+		return Stale
 	}
-	return false
+	l.tagsUntil = now.Add(tagLife)
+	if !l.cache.storage.makeVersions(l.request.Trip, l.tags, tagLife) {
+		l.bypass = "no-room"
+		return l.miss()
+	}
+	if l.entry != nil && l.entry.Stamp != stampOf(l.tags) {
+		l.entry = nil
+	}
+	if l.fetchesWhole() && !l.refreshing && l.shareFetch() {
+		if !l.request.Background {
+			l.rule.collapsed.Inc()
+			l.answerFromEntry(answer, "sluice; fwd=miss; collapsed")
+		}
+		return Hit
+	}
+	return Miss
 }
 
-// find returns the request's entry, if its tags have not changed.
-func (l *Lookup) find() *entry {
+// miss is the result when nothing can be stored, which leaves a background request no purpose.
+func (l *Lookup) miss() Result {
+	if l.entry = nil; l.request.Background {
+		return Hit
+	}
+	return Miss
+}
+
+// fetchesWhole reports whether forwarding the request can bring an answer to store.
+func (l *Lookup) fetchesWhole() bool {
+	return l.request.Is(http.MethodGet) && !l.request.Fields.Has("Range")
+}
+
+func (l *Lookup) mayServeWhileRevalidating(e *entry) bool {
+	return e != nil && !l.request.Background && e.expiredFor(l.now) < e.WhileRevalidating
+}
+
+// find looks for the request's entry, among those whose tags have not changed.
+func (l *Lookup) find() {
 	stamp := stampOf(l.tags)
 	if stamp == 0 || l.refreshing {
-		return nil
+		return
 	}
-	e := l.load(l.key, stamp)
-	if e != nil && e.isSignpost() {
-		e = l.load(l.keyer.variant(l.key, e.fields, &l.request), stamp)
+	l.slot, l.signpost, l.entry = l.key, nil, l.load(l.key, stamp)
+	if l.entry != nil && l.entry.isSignpost() {
+		l.signpost = l.entry
+		l.slot = l.keyer.variant(l.key, l.signpost.fields, &l.request)
+		l.entry = l.load(l.slot, stamp)
 	}
-	return e
 }
 
+// load returns the local entry if it will do, and otherwise the newer of it and the shared one.
 func (l *Lookup) load(k key, stamp version) *entry {
-	if e, found := l.cache.local.GetIfPresent(k); found && e.Stamp == stamp {
-		return e
+	for _, s := range l.handed {
+		if s.key == k && s.entry.Stamp == stamp {
+			return s.entry
+		}
 	}
-	e := l.cache.storage.get(l.request.Trip, k)
-	if e == nil || e.Stamp != stamp {
-		return nil
+	local, _ := l.cache.local.GetIfPresent(k)
+	if local != nil && local.Stamp != stamp {
+		local = nil
 	}
-	l.cache.local.Set(k, e)
-	return e
-}
-
-func (l *Lookup) answerFrom(e *entry, answer *message.Response) {
-	arena, resident := l.request.Arena, max(l.request.Arrived.Sub(e.fetched), 0)
-	answer.Reset(int(e.Status))
-	answer.Fields, answer.Body = append(answer.Fields, e.fields...), message.BodyOf(e.body)
-	answer.Fields.Add("Age", arena.Int(int64((e.InitialAge+resident)/time.Second)))
-	status := strconv.AppendInt(append(arena.Room(), "sluice; hit; ttl="...), int64((e.FreshFor-resident)/time.Second), 10)
-	answer.Fields.Add("Cache-Status", arena.Keep(status))
+	if local.freshAt(l.now) || l.mayServeWhileRevalidating(local) {
+		return local
+	}
+	shared := l.cache.storage.get(l.request.Trip, k)
+	if shared == nil || shared.Stamp != stamp || local != nil && !shared.fetched.After(local.fetched) {
+		return local
+	}
+	l.cache.local.Set(k, shared)
+	return shared
 }

@@ -105,5 +105,8 @@ func (m *memory) schedule(_ *store.Trip, tag Tag, holder string, after time.Dura
 	}
 }
 
-func (*memory) get(*store.Trip, key) *entry  { return nil }
-func (*memory) put(*store.Trip, key, *entry) {}
+func (*memory) get(*store.Trip, key) *entry                       { return nil }
+func (*memory) put(*store.Trip, []stored, *flightID)              {}
+func (*memory) claim(_ *store.Trip, _ flightID, me string) string { return me }
+func (*memory) claimant(*store.Trip, flightID) string             { return "" }
+func (*memory) keepClaiming(flightID, string) func()              { return func() {} }

@@ -100,10 +100,19 @@ func (r *redisStorage) get(trip *store.Trip, k key) *entry {
 	return decodeEntry(k, message.Bytes(value.Text()), time.Duration(left)*time.Millisecond)
 }
 
-func (r *redisStorage) put(trip *store.Trip, k key, e *entry) {
-	if ttl := e.timeLeft(time.Now()).Milliseconds(); ttl > 0 {
-		r.store.AskAside(trip, r.groupOf(k), putScript.Call(2, r.usageKey(k), r.keyOf("entry", k), r.room, e.encoded, ttl))
+func (r *redisStorage) put(trip *store.Trip, entries []stored, claimed *flightID) {
+	for i, s := range entries {
+		keys := []any{r.usageKey(s.key), r.keyOf("entry", s.key)}
+		if claimed != nil && i == len(entries)-1 {
+			keys = append(keys, r.claimKey(*claimed))
+		}
+		ttl := max(s.entry.timeLeft(time.Now()).Milliseconds(), 0)
+		r.store.AskAside(trip, r.groupOf(s.key), putScript.Call(len(keys), append(keys, r.room, s.entry.encoded, ttl)...))
 	}
+	if len(entries) == 0 && claimed != nil {
+		r.store.AskAside(trip, r.groupOf(claimed.key), store.NewCommand("unlink", r.claimKey(*claimed)))
+	}
+	trip.Wait()
 }
 
 // versionMark starts a version in Redis, and tells it from junk.

@@ -141,6 +141,7 @@ func (l *lane) finish(asked []asking, timedOut bool) {
 	for _, a := range asked {
 		if c, ok := a.question.(*Command); ok && c.debt != "" && c.Unanswered() {
 			l.node.store.owe(a.group, c)
+			a.trip.owes.Store(true)
 		}
 		if timedOut {
 			a.trip.timedOut.Store(true)

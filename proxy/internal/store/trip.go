@@ -16,6 +16,7 @@ type Trip struct {
 	done    chan struct{}
 	// timedOut keeps a request from waiting out a second timeout.
 	timedOut atomic.Bool
+	owes     atomic.Bool
 }
 
 type asking struct {
@@ -68,8 +69,16 @@ func (t *Trip) Wait() {
 	t.asked = t.asked[:0]
 }
 
+// Failed reports whether an insisting command has been left for later.
+func (t *Trip) Failed() bool { return t.owes.Load() }
+
 // Reset prepares the trip for another request.
-func (t *Trip) Reset() { t.timedOut.Store(false) }
+func (t *Trip) Reset() {
+	if t.timedOut.Load() || t.owes.Load() {
+		t.timedOut.Store(false)
+		t.owes.Store(false)
+	}
+}
 
 func (t *Trip) answered() {
 	if t.pending.Add(-1) == 0 {

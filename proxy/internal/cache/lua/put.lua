@@ -1,9 +1,13 @@
--- Replaces an entry, if there is room.
--- KEYS: usage, the entry. ARGV: the group's room in bytes, the value, milliseconds to live.
+-- Replaces an entry, if there is room, and ends the claim to its fetch.
+-- KEYS: usage, the entry, and any claim. ARGV: the group's room in bytes, the value, milliseconds to live or 0.
 
 delete(KEYS[2])
-if used_bytes() >= tonumber(ARGV[1]) then
+if KEYS[3] then
+  redis.call('UNLINK', KEYS[3])
+end
+local ttl = tonumber(ARGV[3])
+if ttl <= 0 or used_bytes() >= tonumber(ARGV[1]) then
   return 0
 end
-set(KEYS[2], ARGV[2], tonumber(ARGV[3]))
+set(KEYS[2], ARGV[2], ttl)
 return 1

@@ -1,0 +1,165 @@
+package cache
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+)
+
+// judge returns the terms on which an answer may be stored, or why it may not be.
+func (l *Lookup) judge(answer *message.Response, asked, fetched time.Time) (t terms, refusal string) {
+	fields, control := answer.Fields, directivesIn(answer.Fields)
+	if l.rule.Override {
+		for _, name := range []string{"no-store", "no-cache", "private", "must-revalidate", "proxy-revalidate"} {
+			delete(control, name)
+		}
+	}
+	if refusal = l.unfit(answer, control); refusal != "" {
+		return t, refusal
+	}
+	age, _ := message.CutMember(fields.Get("Age"), ',')
+	t = terms{
+		Status:            uint16(answer.Status),
+		InitialAge:        parseSeconds(string(age)),
+		WhileRevalidating: l.rule.StaleWhileRevalidate,
+		IfError:           l.rule.StaleIfError,
+	}
+	if l.rule.TTL != nil {
+		refusal = l.followPolicy(&t, control)
+	} else {
+		refusal = l.followHeaders(&t, fields, control, asked, fetched)
+	}
+	if control.has("must-revalidate", "proxy-revalidate", "no-cache") {
+		t.WhileRevalidating, t.IfError = 0, 0
+	}
+	afterlife := max(t.WhileRevalidating, t.IfError)
+	if hasValidator(fields) {
+		afterlife = max(afterlife, min(max(t.FreshFor, time.Minute), time.Hour))
+	}
+	if t.KeepFor = min(t.FreshFor+afterlife, maxKeep); t.KeepFor <= 0 && refusal == "" {
+		refusal = "no-lifetime"
+	}
+	return t, refusal
+}
+
+const maxKeep = 2 * 366 * 24 * time.Hour
+
+func hasValidator(fields message.Fields) bool {
+	return fields.Has("ETag") || fields.Has("Last-Modified")
+}
+
+// unfit returns what keeps an answer out of the cache, whatever its lifetime.
+func (l *Lookup) unfit(answer *message.Response, control directives) (refusal string) {
+	fields, understood := answer.Fields, http.StatusText(answer.Status) != ""
+	switch {
+	case !l.request.Is(http.MethodGet):
+		return "method"
+	case slices.Contains(answersToOneRequest, answer.Status), control.has("must-understand") && !understood:
+		return "status"
+	case control.has("no-store") && !control.has("must-understand"):
+		return "no-store"
+	case control.has("private"):
+		return "private"
+	case fields.Has("Set-Cookie") && !l.rule.StripSetCookie:
+		return "set-cookie"
+	case fields.Lists("Vary", "*"):
+		return "vary"
+	case fields.Has("Trailer") || message.HasPrefixFold(fields.Get("Content-Type"), "text/event-stream"):
+		return "stream"
+	case !acceptsEncoding(l.request.Fields, fields):
+		return "encoding"
+	}
+	return ""
+}
+
+// answersToOneRequest are the statuses that depend on fields that are never in the key.
+var answersToOneRequest = []int{
+	http.StatusPartialContent, http.StatusNotModified, http.StatusPreconditionFailed,
+	http.StatusRequestedRangeNotSatisfiable, http.StatusRequestHeaderFieldsTooLarge,
+}
+
+func acceptsEncoding(request, answer message.Fields) bool {
+	for coding := range answer.Members("Content-Encoding") {
+		if !message.EqualFold(coding, "identity") && !acceptsCoding(request, coding) {
+			return false
+		}
+	}
+	return true
+}
+
+func acceptsCoding(request message.Fields, coding []byte) (accepted bool) {
+	for member := range request.Members("Accept-Encoding") {
+		name, parameter := message.CutMember(member, ';')
+		_, weight := message.CutPair(parameter)
+		quality, err := strconv.ParseFloat(string(weight), 64)
+		if welcome := err != nil || quality > 0; message.EqualFold(name, string(coding)) {
+			return welcome
+		} else if string(name) == "*" {
+			accepted = welcome
+		}
+	}
+	return accepted
+}
+
+func (l *Lookup) followPolicy(t *terms, control directives) (refusal string) {
+	var listed bool
+	switch t.FreshFor, listed = l.rule.TTL.For(int(t.Status)); {
+	case !listed:
+		return "status"
+	case control.has("no-cache"):
+		return "no-cache"
+	}
+	return ""
+}
+
+// cacheableByDefault are the statuses that need no leave to be stored (RFC 9110, 15.1).
+var cacheableByDefault = []uint16{200, 203, 204, 300, 301, 308, 404, 405, 410, 414, 501}
+
+// followHeaders applies RFC 9111, sections 3 and 4.2.
+func (l *Lookup) followHeaders(t *terms, fields message.Fields, control directives, asked, fetched time.Time) (refusal string) {
+	switch {
+	case l.request.Fields.Lists("Cache-Control", "no-store"):
+		return "no-store"
+	case l.request.Fields.Has("Authorization") && !control.has("public", "s-maxage", "must-revalidate") && !l.rule.Shared && !l.rule.Override:
+		return "authorization"
+	case !control.has("public", "s-maxage", "max-age") && !fields.Has("Expires") && !slices.Contains(cacheableByDefault, t.Status):
+		return "status"
+	}
+	date, dated := dateIn(fields, "Date")
+	if !dated {
+		date = fetched.Truncate(time.Second)
+	}
+	// Date is in whole seconds, so less than one is no sign of age.
+	t.InitialAge = max(t.InitialAge+fetched.Sub(asked), fetched.Sub(date).Truncate(time.Second))
+	t.FreshFor = lifetime(fields, control, date) - t.InitialAge
+	t.WhileRevalidating = max(t.WhileRevalidating, control.seconds("stale-while-revalidate"))
+	t.IfError = max(t.IfError, control.seconds("stale-if-error"))
+	if control.has("s-maxage") { // it implies proxy-revalidate, unless the answer itself allows more
+		t.WhileRevalidating, t.IfError = control.seconds("stale-while-revalidate"), control.seconds("stale-if-error")
+	}
+	return ""
+}
+
+// maxGuess bounds the lifetime of an answer that states none.
+const maxGuess = time.Hour
+
+func lifetime(fields message.Fields, control directives, date time.Time) time.Duration {
+	switch {
+	case control.has("no-cache"):
+		return 0
+	case control.has("s-maxage"):
+		return control.seconds("s-maxage")
+	case control.has("max-age"):
+		return control.seconds("max-age")
+	case fields.Has("Expires"):
+		expires, _ := dateIn(fields, "Expires") // a malformed one is in the past
+		return min(max(expires.Sub(date), 0), maxKeep)
+	}
+	if modified, known := dateIn(fields, "Last-Modified"); known {
+		return min(max(date.Sub(modified)/10, 0), maxGuess)
+	}
+	return 0
+}
