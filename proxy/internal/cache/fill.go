@@ -79,7 +79,8 @@ func (e *entry) freshen(answer *message.Response) {
 	news := &answer.Fields
 	// These describe the stored bytes, which have not changed.
 	news.DeleteFunc(func(f *message.Field) bool {
-		return f.Is("Content-Encoding") || f.Is("Content-Range") || f.Is("ETag") && e.fields.Has("ETag")
+		return f.Is("Content-Encoding") || f.Is("Content-Range") || f.Is("Content-MD5") || f.Is("Content-Digest") ||
+			f.Is("ETag") && e.fields.Has("ETag")
 	})
 	updates := *news
 	for _, f := range e.fields {
