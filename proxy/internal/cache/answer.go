@@ -86,7 +86,13 @@ func rangeStillApplies(request, answer message.Fields) bool {
 	if validator == nil {
 		return true
 	}
-	return !bytes.HasPrefix(validator, []byte("W/")) && (bytes.Equal(validator, answer.Get("ETag")) || bytes.Equal(validator, answer.Get("Last-Modified")))
+	if bytes.Equal(validator, answer.Get("Last-Modified")) {
+		// The body may have changed again within the second in which it was sent (RFC 9110, 8.8.2.2).
+		modified, known := dateIn(answer, "Last-Modified")
+		date, _ := dateIn(answer, "Date")
+		return known && date.After(modified)
+	}
+	return !bytes.HasPrefix(validator, []byte("W/")) && bytes.Equal(validator, answer.Get("ETag"))
 }
 
 // parseRange returns a first position past the last for a range that cannot be satisfied.

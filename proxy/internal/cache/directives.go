@@ -9,12 +9,12 @@ import (
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
 )
 
-// directives is a Cache-Control field, by lower-case name. Of a repeated one the first counts.
+// directives is a field such as Cache-Control, by lower-case name. Of a repeated one the first counts.
 type directives map[string]string
 
-func directivesIn(fields message.Fields) directives {
+func directivesIn(fields message.Fields, field string) directives {
 	found := directives{}
-	for member := range fields.Members("Cache-Control") {
+	for member := range fields.Members(field) {
 		name, value := message.CutPair(member)
 		if lower := string(message.AppendLower(nil, name)); !found.has(lower) {
 			found[lower] = string(value)

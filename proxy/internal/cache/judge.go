@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
@@ -11,7 +12,7 @@ import (
 
 // judge returns the terms on which an answer may be stored, or why it may not be.
 func (l *Lookup) judge(answer *message.Response, asked, fetched time.Time) (t terms, refusal string) {
-	fields, control := answer.Fields, directivesIn(answer.Fields)
+	fields, control := answer.Fields, directivesIn(answer.Fields, "Cache-Control")
 	if l.rule.Override {
 		for _, name := range []string{"no-store", "no-cache", "private", "must-revalidate", "proxy-revalidate"} {
 			delete(control, name)
@@ -120,8 +121,9 @@ var cacheableByDefault = []uint16{200, 203, 204, 300, 301, 308, 404, 405, 410, 4
 
 // followHeaders applies RFC 9111, sections 3 and 4.2.
 func (l *Lookup) followHeaders(t *terms, fields message.Fields, control directives, asked, fetched time.Time) (refusal string) {
+	surrogate := directivesIn(fields, "Surrogate-Control")
 	switch {
-	case l.request.Fields.Lists("Cache-Control", "no-store"):
+	case l.request.Fields.Lists("Cache-Control", "no-store"), surrogate.has("no-store") && !l.rule.Override:
 		return "no-store"
 	case l.request.Fields.Has("Authorization") && !control.has("public", "s-maxage", "must-revalidate") && !l.rule.Shared && !l.rule.Override:
 		return "authorization"
@@ -134,7 +136,7 @@ func (l *Lookup) followHeaders(t *terms, fields message.Fields, control directiv
 	}
 	// Date is in whole seconds, so less than one is no sign of age.
 	t.InitialAge = max(t.InitialAge+fetched.Sub(asked), fetched.Sub(date).Truncate(time.Second))
-	t.FreshFor = lifetime(fields, control, date) - t.InitialAge
+	t.FreshFor = lifetime(fields, control, surrogate, date) - t.InitialAge
 	t.WhileRevalidating = max(t.WhileRevalidating, control.seconds("stale-while-revalidate"))
 	t.IfError = max(t.IfError, control.seconds("stale-if-error"))
 	if control.has("s-maxage") { // it implies proxy-revalidate, unless the answer itself allows more
@@ -146,20 +148,37 @@ func (l *Lookup) followHeaders(t *terms, fields message.Fields, control directiv
 // maxGuess bounds the lifetime of an answer that states none.
 const maxGuess = time.Hour
 
-func lifetime(fields message.Fields, control directives, date time.Time) time.Duration {
+// lifetime lets Surrogate-Control shorten a stated lifetime or stand in for a guess,
+// and no more: it may be meant for another cache, such as the upstream's own CDN.
+func lifetime(fields message.Fields, control, surrogate directives, date time.Time) time.Duration {
+	span, stated := statedLifetime(fields, control, date)
+	modified, known := dateIn(fields, "Last-Modified")
+	// A directive with a target after a semicolon is for that cache alone.
+	addressed := surrogate.has("max-age") && !strings.Contains(surrogate["max-age"], ";")
 	switch {
-	case control.has("no-cache"):
-		return 0
-	case control.has("s-maxage"):
-		return control.seconds("s-maxage")
-	case control.has("max-age"):
-		return control.seconds("max-age")
-	case fields.Has("Expires"):
-		expires, _ := dateIn(fields, "Expires") // a malformed one is in the past
-		return min(max(expires.Sub(date), 0), maxKeep)
-	}
-	if modified, known := dateIn(fields, "Last-Modified"); known {
+	case stated && addressed:
+		return min(span, surrogate.seconds("max-age"))
+	case stated:
+		return span
+	case addressed:
+		return min(surrogate.seconds("max-age"), maxGuess)
+	case known:
 		return min(max(date.Sub(modified)/10, 0), maxGuess)
 	}
 	return 0
+}
+
+func statedLifetime(fields message.Fields, control directives, date time.Time) (span time.Duration, stated bool) {
+	switch {
+	case control.has("no-cache"):
+		return 0, true
+	case control.has("s-maxage"):
+		return control.seconds("s-maxage"), true
+	case control.has("max-age"):
+		return control.seconds("max-age"), true
+	case fields.Has("Expires"):
+		expires, _ := dateIn(fields, "Expires") // a malformed one is in the past
+		return min(max(expires.Sub(date), 0), maxKeep), true
+	}
+	return 0, false
 }
