@@ -1,0 +1,163 @@
+package cache
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice-proxy/sluice/policy"
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/store"
+)
+
+const benchPolicy = `servers: {api: {listen: "127.0.0.1:8080", upstream: "http://127.0.0.1:8081", routes: [{match: /*, cache: {ttl: {200: 1h}}}]}}`
+
+// bench is a cache on Redis whose entries all have one tag, and one client of it.
+type bench struct {
+	*Cache
+	rule    *Rule
+	redis   *redis.Client
+	entries int
+	body    []byte
+
+	request Request
+	lookup  Lookup
+	answer  message.Response
+}
+
+// BenchmarkCache times one request at a time, so each pays for whole round trips. The upstream costs nothing.
+func BenchmarkCache(b *testing.B) {
+	for _, size := range []struct{ body, entries int }{{200, 1000}, {20_000, 1000}, {1 << 20, 100}, {200, 1_000_000}} {
+		b.Run(fmt.Sprintf("body=%d/entries=%d", size.body, size.entries), func(b *testing.B) {
+			c := newBench(b, size.body, size.entries)
+			b.Run("local-hit", func(b *testing.B) { c.hits(b, func() {}) })
+			b.Run("redis-hit", func(b *testing.B) {
+				c.hits(b, func() { c.local.Invalidate(c.lookup.key) })
+			})
+			b.Run("miss", c.misses)
+			b.Run("invalidate", c.invalidation)
+		})
+	}
+}
+
+func newBench(b *testing.B, bodySize, entries int) *bench {
+	config, err := policy.Parse("bench.yaml", []byte(benchPolicy), func(string) (string, bool) { return "", false })
+	require.NoError(b, err)
+	s, server := openRedis(b)
+	c := &bench{
+		Cache: New(s, Sizes{Memory: 2 << 30, Redis: 2 << 30}, prometheus.NewRegistry()),
+		redis: server.Client(), entries: entries, body: make([]byte, bodySize), request: benchRequest(),
+	}
+	c.rule = c.Prepare(config.Servers[0], config.Servers[0].Routes[0])
+	c.ask(0)
+	require.Equal(b, Miss, c.serve(b))
+	c.fill(b, c.storage.get(c.request.Trip, c.lookup.key))
+	return c
+}
+
+func benchRequest() Request {
+	return Request{
+		Request: &message.Request{Method: []byte(http.MethodGet), Host: []byte("api.example.com")},
+		Tags:    []Tag{oneTag, otherTag}, Patience: time.Minute, Arena: new(message.Arena), Trip: new(store.Trip),
+	}
+}
+
+func aim(r *Request, n int) {
+	r.Target = strconv.AppendInt(append(r.Target[:0], "/items?page="...), int64(n), 10)
+}
+
+// fill copies an entry to every key, with plain pipelined writes.
+func (c *bench) fill(b *testing.B, model *entry) {
+	const fillers, batchBytes = 4, 1 << 20
+	var filling sync.WaitGroup
+	for first := range fillers {
+		filling.Go(func() {
+			var keys keyer
+			request, pipe := benchRequest(), c.redis.Pipeline()
+			for n := first; n < c.entries; n += fillers {
+				aim(&request, n)
+				k := keys.primary(c.rule, &request)
+				e := newEntry(k, model.terms, model.fetched, model.fields, model.body)
+				c.local.Set(k, e)
+				pipe.Set(b.Context(), c.nameOf(k), e.encoded, e.KeepFor)
+				if pipe.Len()*len(e.encoded) >= batchBytes || n+fillers >= c.entries {
+					_, err := pipe.Exec(b.Context())
+					assert.NoError(b, err)
+				}
+			}
+		})
+	}
+	filling.Wait()
+}
+
+func (c *bench) nameOf(k key) string { return c.storage.(*redisStorage).keyOf("entry", k) }
+
+func (c *bench) ask(n int) {
+	c.request.Arena.Reset()
+	aim(&c.request, n)
+	c.Ask(&c.lookup, c.rule, c.request)
+	c.request.Trip.Wait()
+}
+
+func (c *bench) serve(b *testing.B) Result {
+	defer c.lookup.Finish()
+	result := c.lookup.Serve(&c.answer, time.Now())
+	if result == Miss {
+		c.lookup.Rewrite(&c.request.Fields)
+		c.answer.Reset(http.StatusOK)
+		c.answer.Fields.AddString("Content-Type", "application/json")
+		c.answer.Body = message.BodyOf(c.body)
+		require.NoError(b, c.lookup.Fill(&c.answer))
+	}
+	return result
+}
+
+func (c *bench) hits(b *testing.B, prepare func()) {
+	const stride = 7919 // a prime, to visit every entry
+	for n := 0; b.Loop(); n = (n + stride) % c.entries {
+		c.ask(n)
+		if prepare(); c.serve(b) != Hit {
+			b.Fatal("entry", n, "missed")
+		}
+	}
+}
+
+// timeEach reports the mean time of step alone. Stopping the benchmark's timer would cost more than a step.
+func timeEach(b *testing.B, step, between func()) {
+	var spent time.Duration
+	for b.Loop() {
+		start := time.Now()
+		step()
+		spent += time.Since(start)
+		between()
+	}
+	b.ReportMetric(float64(spent)/float64(b.N), "ns/op")
+}
+
+func (c *bench) misses(b *testing.B) {
+	timeEach(b, func() {
+		if c.ask(c.entries); c.serve(b) != Miss {
+			b.Fatal("a removed entry hit")
+		}
+	}, func() {
+		require.EqualValues(b, 1, c.redis.Exists(b.Context(), c.nameOf(c.lookup.key)).Val(), "the miss was stored")
+		c.local.Invalidate(c.lookup.key)
+		c.storage.put(c.request.Trip, []stored{{c.lookup.key, new(entry)}}, nil)
+	})
+}
+
+func (c *bench) invalidation(b *testing.B) {
+	timeEach(b, func() { c.Invalidate(c.request.Trip, []Tag{otherTag}) }, func() {
+		require.True(b, c.storage.makeVersions(c.request.Trip, []versioned{{tag: otherTag}}, time.Hour))
+	})
+	c.ask(1)
+	require.Equal(b, Miss, c.serve(b))
+}

@@ -1,0 +1,158 @@
+package cache
+
+import (
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice-proxy/sluice/internal/redistest"
+	"github.com/sluice-proxy/sluice/internal/testenv"
+	"github.com/sluice-proxy/sluice/policy"
+	"github.com/sluice-proxy/sluice/proxy/internal/store"
+)
+
+const (
+	testRoom = 32 << 10
+	// soon is long enough for a test's next step to come first.
+	soon = time.Second
+)
+
+var oneTag, otherTag = NamedTag([]byte("one")), NamedTag([]byte("other"))
+
+func openRedis(t testing.TB) (*store.Store, *redistest.Server) {
+	server := redistest.Start(t)
+	config := policy.Redis{URL: server.URL(), Prefix: "t:", Timeout: time.Minute, Pause: time.Second}
+	s, err := store.New(config, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = s.Close() })
+	return s, server
+}
+
+// tagTable calls a storage one tag at a time.
+type tagTable struct {
+	storage
+	trip store.Trip
+}
+
+func eachStorage(t *testing.T, test func(*testing.T, *tagTable)) {
+	t.Run("memory", func(t *testing.T) {
+		t.Parallel()
+		test(t, &tagTable{storage: newMemory(testRoom, time.Now)})
+	})
+	t.Run("redis", func(t *testing.T) {
+		t.Parallel()
+		s, _ := openRedis(t)
+		test(t, &tagTable{storage: newRedisStorage(s, testRoom)})
+	})
+}
+
+func (s *tagTable) read(tag Tag) version {
+	tags := []versioned{{tag: tag}}
+	s.readVersions(&s.trip, tags)
+	s.trip.Wait()
+	return tags[0].version
+}
+
+func (s *tagTable) make(tag Tag, ttl time.Duration) version {
+	tags := []versioned{{tag: tag}}
+	s.makeVersions(&s.trip, tags, ttl)
+	return tags[0].version
+}
+
+func (s *tagTable) endAfter(tag Tag, holder string, after time.Duration) {
+	s.schedule(&s.trip, tag, holder, after)
+	s.trip.Wait()
+}
+
+func eventually(t *testing.T, done func() bool) {
+	t.Helper()
+	require.Eventually(t, done, testenv.Patience, 20*time.Millisecond)
+}
+
+func TestVersionLastsUntilItsTagIsInvalidated(t *testing.T) {
+	t.Parallel()
+	eachStorage(t, func(t *testing.T, s *tagTable) {
+		require.Zero(t, s.read(oneTag))
+		first, other := s.make(oneTag, time.Hour), s.make(otherTag, time.Hour)
+		require.NotZero(t, first)
+		require.Equal(t, first, s.read(oneTag))
+		require.Equal(t, first, s.make(oneTag, 2*time.Hour))
+
+		s.invalidate(&s.trip, oneTag)
+		s.trip.Wait()
+		require.Zero(t, s.read(oneTag))
+		require.Equal(t, other, s.read(otherTag))
+		require.NotContains(t, []version{0, first}, s.make(oneTag, time.Hour))
+	})
+}
+
+func TestTagLastsForTheLongestTimeAsked(t *testing.T) {
+	t.Parallel()
+	eachStorage(t, func(t *testing.T, s *tagTable) {
+		s.make(oneTag, soon)
+		extended := s.make(oneTag, time.Hour)
+		s.make(oneTag, time.Millisecond)
+		require.NotZero(t, s.make(otherTag, soon))
+		eventually(t, func() bool { return s.read(otherTag) == 0 })
+		require.Equal(t, extended, s.read(oneTag))
+	})
+}
+
+func TestScheduleInvalidatesNowAndAgainUnlessCancelled(t *testing.T) {
+	t.Parallel()
+	eachStorage(t, func(t *testing.T, s *tagTable) {
+		s.endAfter(otherTag, "holder", soon)
+		s.endAfter(otherTag, "holder", 0)
+		kept := s.make(otherTag, time.Hour)
+
+		s.make(oneTag, time.Hour)
+		s.endAfter(oneTag, "holder", 2*soon)
+		require.Zero(t, s.read(oneTag))
+		s.endAfter(oneTag, "another holder", 0)
+		require.NotZero(t, s.make(oneTag, time.Hour))
+		eventually(t, func() bool { return s.read(oneTag) == 0 })
+		require.Equal(t, kept, s.read(otherTag))
+	})
+}
+
+func TestTagsStayWithinTheirRoom(t *testing.T) {
+	t.Parallel()
+	eachStorage(t, func(t *testing.T, s *tagTable) {
+		tags := make([]versioned, 4*testRoom/tagWeight)
+		for i := range tags {
+			tags[i].tag = Tag{byte(i), byte(i >> 8)}
+		}
+		s.makeVersions(&s.trip, tags, time.Hour)
+		eventually(t, func() bool {
+			s.readVersions(&s.trip, tags)
+			s.trip.Wait()
+			held := 0
+			for _, tag := range tags {
+				if tag.version != 0 {
+					held++
+				}
+			}
+			return held > 0 && held*tagWeight <= testRoom
+		})
+	})
+}
+
+func TestRedisTakesBackTheRoomOfReplacedAndExpiredEntries(t *testing.T) {
+	t.Parallel()
+	s, _ := openRedis(t)
+	r := newRedisStorage(s, testRoom)
+	// The keys are in one group, which has room for one such entry and not for two.
+	fits := func(n byte, ttl time.Duration) bool {
+		k, trip := key{0, n}, new(store.Trip)
+		r.put(trip, []stored{{k, newEntry(k, terms{KeepFor: ttl}, time.Now(), nil, make([]byte, r.room*2/3))}}, nil)
+		return r.get(trip, k) != nil
+	}
+	require.True(t, fits(1, time.Hour))
+	require.False(t, fits(2, time.Hour))
+	require.True(t, fits(1, 2*soon))
+	eventually(t, func() bool { return fits(2, time.Hour) })
+	require.False(t, fits(3, time.Hour))
+}
