@@ -9,23 +9,27 @@ import (
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
 
-// claimScript returns who has the claim. It takes a free one if ARGV[3] says so,
+// abandoned is the claimant of a fetch whose replica has stopped renewing its claim.
+const abandoned = "abandoned"
+
+// claimScript returns who has the claim. It takes a free or abandoned one if ARGV[3] says so,
 // and renews one's own. A value that would outlast a claim is junk.
 var claimScript = store.NewScript(`
 local owner, ttl = redis.pcall('GET', KEYS[1]), redis.call('PTTL', KEYS[1])
 local free = type(owner) ~= 'string' or ttl < 0 or ttl > tonumber(ARGV[2])
-if owner == ARGV[1] or free and ARGV[3] == 'take' then
+local abandoned = not free and ttl < tonumber(ARGV[4])
+if owner == ARGV[1] or (free or abandoned) and ARGV[3] == 'take' then
   redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
   return ARGV[1]
 end
-return not free and owner`)
+return abandoned and '` + abandoned + `' or not free and owner`)
 
 func (r *redisStorage) claimKey(id flightID) string {
 	return r.store.Key("fetch", r.groupOf(id.key), hex.EncodeToString(id.key[:])+strconv.FormatUint(uint64(id.stamp), 16))
 }
 
 func (r *redisStorage) askClaim(trip *store.Trip, id flightID, me, intent string) *store.Command {
-	command := claimScript.Call(1, r.claimKey(id), me, claimTime.Milliseconds(), intent)
+	command := claimScript.Call(1, r.claimKey(id), me, claimTime.Milliseconds(), intent, abandonedAt.Milliseconds())
 	r.store.AskAside(trip, r.groupOf(id.key), command)
 	trip.Wait()
 	return command

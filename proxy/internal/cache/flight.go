@@ -3,6 +3,7 @@ package cache
 import (
 	"crypto/rand"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -105,9 +106,9 @@ func (l *Lookup) findAgain() {
 }
 
 const (
-	// claimTime is how long a dead replica's fetch keeps the others waiting.
-	claimTime  = 2 * time.Second
-	renewEvery = claimTime / 4
+	// A claim with less than abandonedAt left has gone unrenewed for so long that its replica must be dead.
+	claimTime, abandonedAt = 4 * time.Second, 2 * time.Second
+	renewEvery             = abandonedAt / 4
 
 	firstLook, slowestLook = 2 * time.Millisecond, 40 * time.Millisecond
 )
@@ -116,25 +117,36 @@ const (
 // replica is fetching, it waits for that one instead, and lands the flight.
 func (l *Lookup) lead(f *flight, deadline time.Time) bool {
 	l.leading = f
-	storage, trip, me := l.cache.storage, l.request.Trip, rand.Text()
-	fetcher := storage.claim(trip, f.id, me)
-	if fetcher == me {
-		f.stopClaiming = storage.keepClaiming(f.id, me)
-	} else if !l.request.Background {
-		for pause := firstLook; time.Now().Before(deadline); pause = min(2*pause, slowestLook) {
-			if time.Sleep(pause); storage.claimant(trip, f.id) != fetcher {
-				break
-			}
-		}
+	me, won := l.awaitClaim(f.id, deadline)
+	if won {
+		f.stopClaiming = l.cache.storage.keepClaiming(f.id, me)
 	}
 	// Also after winning the claim: a fetch may have ended since the first look.
 	l.findAgain()
-	if fetcher == me && !l.entry.freshAt(l.now) && l.slot == f.id.key {
+	if won && !l.entry.freshAt(l.now) && l.slot == f.id.key {
 		return true
 	}
 	f.stored = slices.DeleteFunc([]stored{{l.key, l.signpost}, {l.slot, l.entry}}, func(s stored) bool { return s.entry == nil })
 	l.Finish()
 	return false
+}
+
+// awaitClaim claims a fetch, or else waits until it has ended. If its replica dies, one of those that wait takes over.
+func (l *Lookup) awaitClaim(id flightID, deadline time.Time) (me string, won bool) {
+	storage, trip, me := l.cache.storage, l.request.Trip, rand.Text()
+	fetcher := storage.claim(trip, id, me)
+	for pause := firstLook; fetcher != me && !l.request.Background && time.Now().Before(deadline); pause = min(2*pause, slowestLook) {
+		time.Sleep(pause)
+		switch current := storage.claimant(trip, id); {
+		case current == abandoned:
+			// An heir's name extends the dead one's, which tells the others to keep waiting.
+			me = fetcher + rand.Text()
+			fetcher = storage.claim(trip, id, me)
+		case current == "" || !strings.HasPrefix(current, fetcher):
+			return me, false
+		}
+	}
+	return me, fetcher == me
 }
 
 // Finish lets those go on who wait for this request's fetch.

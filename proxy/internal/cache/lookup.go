@@ -113,6 +113,8 @@ func (l *Lookup) Serve(answer *message.Response, now time.Time) Result {
 		return l.miss()
 	}
 	switch l.find(); {
+	case l.entry.freshAt(now) && l.request.Background:
+		return Hit
 	case l.entry.freshAt(now):
 		l.rule.hits.Inc()
 		l.answerFromEntry(answer, "sluice; hit")
