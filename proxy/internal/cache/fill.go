@@ -159,7 +159,7 @@ func (l *Lookup) dropEntry() {
 	overtaken := l.changed(own)
 	l.cache.Invalidate(trip, []Tag{own[0].tag})
 	// Of two refreshes that overlap, nobody can tell which answer is the newer.
-	if l.bypass == "" && (overtaken || !l.cache.storage.makeVersions(trip, own, tagLife)) {
+	if l.bypass == "" && (overtaken || !l.cache.storage.makeVersions(trip, own, l.tagLife())) {
 		l.bypass = "overtaken"
 	}
 }

@@ -109,7 +109,7 @@ func (k *keyer) telling(name, value []byte, r *Request) (_ []byte, tells bool) {
 	case "x-forwarded-host":
 		return value, !bytes.Equal(value, r.Host)
 	case "x-forwarded-port":
-		return value, !(string(value) == "80" && string(r.Scheme) == "http" || string(value) == "443" && string(r.Scheme) == "https")
+		return value, string(value) != defaultPorts[string(r.Scheme)]
 	case "forwarded":
 		value = k.membersExcept(bytes.ReplaceAll(value, []byte(";"), []byte(",")), "for=", "by=")
 	case "baggage":
@@ -119,6 +119,8 @@ func (k *keyer) telling(name, value []byte, r *Request) (_ []byte, tells bool) {
 	}
 	return value, len(value) > 0
 }
+
+var defaultPorts = map[string]string{"http": "80", "https": "443"}
 
 func (k *keyer) membersExcept(list []byte, prefixes ...string) []byte {
 	kept := k.scratch

@@ -98,8 +98,18 @@ const (
 	Stale
 )
 
-// tagLife is how long a miss makes its tags last. An entry that needs more extends them.
-const tagLife = 10 * time.Minute
+// maxTagLife bounds the room that misses whose answers are not stored can take.
+const maxTagLife = 10 * time.Minute
+
+// tagLife is how long a miss makes its tags last: through the fetch, and the
+// lifetime that it is likely to bring. An entry that needs more extends them.
+func (l *Lookup) tagLife() time.Duration {
+	var longest time.Duration
+	for _, lifetime := range l.rule.TTL {
+		longest = max(longest, lifetime)
+	}
+	return l.request.Patience + min(longest, maxTagLife)
+}
 
 // Serve looks for an answer, which may mean waiting for another request's fetch. The trip must have been made.
 func (l *Lookup) Serve(answer *message.Response, now time.Time) Result {
@@ -127,8 +137,8 @@ func (l *Lookup) Serve(answer *message.Response, now time.Time) Result {
 		}
 		return Stale
 	}
-	l.tagsUntil = now.Add(tagLife)
-	if !l.cache.storage.makeVersions(l.request.Trip, l.tags, tagLife) {
+	l.tagsUntil = now.Add(l.tagLife())
+	if !l.cache.storage.makeVersions(l.request.Trip, l.tags, l.tagLife()) {
 		l.bypass = "no-room"
 		return l.miss()
 	}
