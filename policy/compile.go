@@ -32,9 +32,7 @@ func (d *decoder) compile(p *Policy) {
 			for _, pattern := range route.except {
 				route.exceptions.insert(Match{route, pattern})
 			}
-			if t := route.Timeouts; t != nil {
-				*t = Timeouts{cmp.Or(t.Connect, server.Timeouts.Connect), cmp.Or(t.Response, server.Timeouts.Response), cmp.Or(t.Idle, server.Timeouts.Idle)}
-			}
+			route.inherit(p, server)
 			if len(route.patterns) > 0 {
 				route.Name = route.patterns[0].text
 			}
@@ -42,6 +40,19 @@ func (d *decoder) compile(p *Policy) {
 			d.checkRates(limits, route)
 			d.checkTemplates(server, route)
 		}
+	}
+}
+
+// inherit fills in what a route's sections leave to the server and to redis.
+func (r *Route) inherit(p *Policy, server *Server) {
+	if t := r.Timeouts; t != nil {
+		*t = Timeouts{cmp.Or(t.Connect, server.Timeouts.Connect), cmp.Or(t.Response, server.Timeouts.Response), cmp.Or(t.Idle, server.Timeouts.Idle)}
+	}
+	for _, limit := range r.Limits {
+		limit.OnFailure = cmp.Or(limit.OnFailure, p.Redis.OnFailure)
+	}
+	if r.Lock != nil {
+		r.Lock.OnFailure = cmp.Or(r.Lock.OnFailure, p.Redis.OnFailure)
 	}
 }
 

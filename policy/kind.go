@@ -24,6 +24,8 @@ type shape struct {
 	choices []string       // of an enum
 	item    *shape         // of a list or map
 	fields  func() []field // of a section
+	// switchable is whether true or false may stand for the section.
+	switchable bool
 }
 
 type form uint8

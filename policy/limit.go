@@ -38,6 +38,7 @@ type Limit struct {
 	Refund     Statuses
 	Status     int64
 	DryRun     bool
+	OnFailure  OnFailure
 
 	rateAt position
 }
@@ -58,6 +59,7 @@ func (l *Limit) fields() []field {
 		optional("exempt", "The clients that are not counted.", &l.Exempt, networksKind, unset),
 		optional("tiers", "Other rates for some values.", &l.Tiers, section[Tiers](), unset),
 		optional("dry_run", "Whether to only count what would be refused.", &l.DryRun, boolKind, "false"),
+		optional("on_failure", "What to do while Redis is away; by default redis.on_failure.", &l.OnFailure, onFailureKind, unset),
 		optional("ipv6_prefix", "The length of the IPv6 network that is one client; by default the server's.", &l.IPv6Prefix, ipv6PrefixKind, unset),
 	}
 }

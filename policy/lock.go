@@ -8,12 +8,13 @@ import (
 
 // Lock lets one request at a time through for each value of a key.
 type Lock struct {
-	Key    *Template
-	Lease  time.Duration
-	Wait   time.Duration
-	Status int64
-	HoldOn Statuses
-	Poll   *Poll
+	Key       *Template
+	Lease     time.Duration
+	Wait      time.Duration
+	Status    int64
+	HoldOn    Statuses
+	Poll      *Poll
+	OnFailure OnFailure
 }
 
 func (l *Lock) fields() []field {
@@ -24,6 +25,7 @@ func (l *Lock) fields() []field {
 		optional("status", "The status of a refusal.", &l.Status, refusalKind, "409"),
 		optional("hold_on", "The statuses that mean the work goes on, so the lock stays held.", &l.HoldOn, statusesKind, "[202]"),
 		optional("poll", "A status URL that tells when the work has ended.", &l.Poll, pollKind, unset),
+		optional("on_failure", "What to do while Redis is away; by default redis.on_failure.", &l.OnFailure, onFailureKind, unset),
 	}
 }
 

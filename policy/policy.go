@@ -26,30 +26,11 @@ type Policy struct {
 
 func (p *Policy) fields() []field {
 	return []field{
-		optional("redis", "Where replicas share their state.", &p.Redis, inline[Redis](), "{}"),
+		optional("redis", "Where replicas share their state.", &p.Redis, redisKind, "{}"),
 		optional("admin", "The listener for probes, metrics and lock callbacks.", &p.Admin, inline[Admin](), "{}"),
 		optional("log", "What is logged, and in which form.", &p.Log, inline[Log](), "{}"),
 		optional("memory", "Bounds on what one process holds.", &p.Memory, inline[Memory](), "{}"),
 		required("servers", "The proxy's listeners, by name.", &p.Servers, serversKind),
-	}
-}
-
-// Redis says where shared state lives.
-type Redis struct {
-	URL       string // empty for memory; may hold a password
-	Prefix    string
-	CacheSize int64
-	Timeout   time.Duration
-	Pause     time.Duration
-}
-
-func (r *Redis) fields() []field {
-	return []field{
-		optional("url", "A redis://, rediss:// or unix:// URL, or memory.", &r.URL, redisURLKind, "memory"),
-		optional("prefix", "The text that starts every key.", &r.Prefix, textKind, `"sluice:"`),
-		optional("cache_size", "Roughly the most that the cache takes in Redis.", &r.CacheSize, cacheSizeKind, "256MiB"),
-		optional("timeout", "The longest that a Redis call may take.", &r.Timeout, durationKind(time.Millisecond), "500ms"),
-		optional("pause", "How long Redis is left alone after a failure.", &r.Pause, durationKind(time.Millisecond), "10s"),
 	}
 }
 

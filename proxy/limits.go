@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"net/http"
 	"time"
 
 	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy/internal/limit"
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
 )
+
+var errUnchecked = message.NewProblem(http.StatusServiceUnavailable, "Sluice cannot check this request's limits or lock right now.")
 
 // permits is a request's claim on one set of limits, and the concurrent permits that it won.
 type permits struct {
@@ -73,7 +76,11 @@ func (r *request) applyLimits(p *permits) {
 		p.leases = r.limiter.Keep(&p.Claim)
 		return
 	}
-	r.refuse(verdict.RefusedBy.Problem)
+	if verdict.Unavailable {
+		r.refuse(errUnchecked)
+	} else {
+		r.refuse(verdict.RefusedBy.Problem)
+	}
 	r.answer.Fields.Add("Retry-After", r.arena.Int(message.Seconds(verdict.RetryAfter)))
 	r.logRefusal("limit", verdict.RefusedBy.Name, verdict.Key)
 }

@@ -26,11 +26,15 @@ func (r *request) takeLock() {
 	key := spec.Key.AppendKey(nil, scope)
 	token := lock.NewToken(spec.Key.AppendPlain(nil, scope), string(key), spec.Lease, cache.PackTags(r.requestTags()))
 	r.waited = r.waited || spec.Wait > 0
-	switch stopRenewing, err := r.locker.Acquire(&r.trip, token, spec.Wait); {
+	switch stopRenewing, err := r.locker.Acquire(&r.trip, token, spec.Wait, spec.OnFailure); {
 	case err == nil:
 		r.held = &heldLock{spec, token, stopRenewing}
 	case errors.Is(err, lock.ErrHeld):
 		r.refuse(r.site.routes[m.Route.Index].locked)
+		r.logRefusal("lock", spec.Key.String(), key)
+	case spec.OnFailure != policy.Allow:
+		r.refuse(errUnchecked)
+		r.answer.Fields.AddString("Retry-After", "1")
 		r.logRefusal("lock", spec.Key.String(), key)
 	}
 }

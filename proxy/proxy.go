@@ -43,7 +43,7 @@ func Start(config *policy.Policy, log *slog.Logger) (_ *Proxy, err error) {
 	p := &Proxy{log: log, metrics: newMetrics(), stopped: make(chan struct{})}
 	p.policy.Store(config)
 	registry := p.metrics.registry
-	if config.Redis.URL != "" {
+	if !config.Redis.InMemory() {
 		if p.redis, err = store.New(config.Redis, log, registry); err != nil {
 			return nil, err
 		}

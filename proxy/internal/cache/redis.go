@@ -76,17 +76,20 @@ func (r *redisStorage) makeVersions(trip *store.Trip, tags []versioned, ttl time
 	return stampOf(tags) != 0
 }
 
+// invalidation deletes a tag with a command that works when a script does not: with Redis full, or a slot on the move.
 func (r *redisStorage) invalidation(tag Tag) *store.Command {
-	return r.tagCall(invalidateScript, tag).Insist("invalidate " + string(tag[:]))
+	return store.NewCommand("unlink", r.keyOf("tag", tag)).Insist("invalidate " + string(tag[:]))
 }
 
 func (r *redisStorage) invalidate(trip *store.Trip, tag Tag) {
+	r.store.Ask(trip, r.groupOf(tag), r.tagCall(invalidateScript, tag)) // keeps the count of bytes
 	r.store.Ask(trip, r.groupOf(tag), r.invalidation(tag))
 }
 
 func (r *redisStorage) schedule(trip *store.Trip, tag Tag, holder string, after time.Duration) {
 	command := r.tagCall(invalidateScript, tag, holder, after.Milliseconds())
 	r.store.Ask(trip, r.groupOf(tag), command.Insist("schedule "+string(tag[:])+holder+after.String()))
+	r.store.Ask(trip, r.groupOf(tag), r.invalidation(tag))
 }
 
 func (r *redisStorage) get(trip *store.Trip, k key) *entry {

@@ -82,10 +82,7 @@ func (c *call) add(o *op) {
 }
 
 func (c *call) encode() *store.Command {
-	var now micros
-	if c.storage.clock != nil {
-		now = c.storage.clock()
-	}
+	now, owner := c.storage.now()
 	plan, args := appendNumber(c.plan[:0], now), c.args[:0]
 	for _, h := range c.used {
 		args = append(args, &h.current, &h.previous)
@@ -106,7 +103,11 @@ func (c *call) encode() *store.Command {
 		}
 		plan = binary.LittleEndian.AppendUint16(append(plan, byte(s.action), chained), uint16(s.hash.number))
 		plan = binary.LittleEndian.AppendUint16(plan, uint16(s.field))
-		plan = appendNumber(appendNumber(plan, s.rule.count), s.capacity())
+		count := s.rule.count
+		if s.rule.budget.algorithm == concurrent {
+			s.owner, count = owner, int64(owner)
+		}
+		plan = appendNumber(appendNumber(plan, count), s.capacity())
 		plan = appendNumber(appendNumber(plan, s.rule.wait), s.stamp)
 	}
 	c.plan, c.args = plan, args

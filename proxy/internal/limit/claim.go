@@ -61,8 +61,7 @@ func (l *Limiter) giveBack(trip *store.Trip, c *Claim, which func(*Rule) bool) b
 	if len(c.returns) == 0 {
 		return false
 	}
-	l.storage.apply(trip, c.returns)
-	trip.Wait()
+	l.run(trip, c.returns)
 	for i := range c.returns {
 		back := &c.returns[i]
 		if back.answered {

@@ -1,8 +1,10 @@
 package limit
 
 import (
+	"cmp"
 	"time"
 
+	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
 
@@ -13,6 +15,8 @@ type Verdict struct {
 	Key       []byte
 	// RetryAfter is that limit's wait.
 	RetryAfter time.Duration
+	// Unavailable is whether that limit refused only because it could not be checked.
+	Unavailable bool
 	// Waited is whether the request was held.
 	Waited bool
 }
@@ -39,22 +43,25 @@ func (l *Limiter) Ask(trip *store.Trip, c *Claim, now time.Time) bool {
 // queues reports whether the op waits in line, since no one knows when a permit in flight comes back.
 func (o *op) queues() bool { return o.action == take && o.rule.Concurrent > 0 && o.rule.Wait > 0 }
 
+// inLine reports whether the op has been refused for now, and should queue.
+func (o *op) inLine() bool { return o != nil && o.answered && o.queues() }
+
 // Decide returns the verdict, once the trip has been made. It holds the request for any wait.
 func (l *Limiter) Decide(trip *store.Trip, c *Claim) (verdict Verdict) {
 	if len(c.ops) == 0 {
 		return verdict
 	}
+	l.storage.mend(trip, c.ops)
 	refuser := l.settleRefusal(trip, c)
-	if refuser != nil && refuser.queues() {
+	if refuser.inLine() {
 		verdict.Waited = true
 		l.lines.Await(refuser.line(), refuser.rule.Wait, func() bool {
 			for i := range c.ops {
-				c.ops[i].outcome = outcome{}
+				c.ops[i].outcome, c.ops[i].local = outcome{}, false
 			}
-			l.storage.apply(trip, c.ops)
-			trip.Wait()
+			l.run(trip, c.ops)
 			refuser = l.settleRefusal(trip, c)
-			return refuser == nil || !refuser.queues()
+			return !refuser.inLine()
 		})
 	}
 	if refuser == nil {
@@ -66,12 +73,14 @@ func (l *Limiter) Decide(trip *store.Trip, c *Claim) (verdict Verdict) {
 	c.count(refuser, verdict.Waited)
 	if refuser != nil {
 		verdict.RefusedBy, verdict.Key, verdict.RetryAfter = refuser.rule, refuser.key, refuser.retryAfter()
+		verdict.Unavailable = !refuser.answered
 	}
 	return verdict
 }
 
 // settleRefusal returns the op that refuses the claim, if any, and sees that nothing stays charged for it.
 func (l *Limiter) settleRefusal(trip *store.Trip, c *Claim) (refuser *op) {
+	unchecked := l.fallBack(c)
 	var standsFor micros
 	for i := range c.ops {
 		o := &c.ops[i]
@@ -85,7 +94,7 @@ func (l *Limiter) settleRefusal(trip *store.Trip, c *Claim) (refuser *op) {
 			standsFor = max(standsFor, o.delay-o.rule.wait)
 		}
 	}
-	if refuser != nil {
+	if refuser = cmp.Or(refuser, unchecked); refuser != nil {
 		// On Cluster, keys in other slots were decided on their own.
 		l.giveBack(trip, c, func(*Rule) bool { return true })
 		l.refusals.remember(c, standsFor.duration())
@@ -93,8 +102,30 @@ func (l *Limiter) settleRefusal(trip *store.Trip, c *Claim) (refuser *op) {
 	return refuser
 }
 
+// fallBack applies on_failure to the ops that went unanswered. It returns one that forbids going on, if there is one.
+func (l *Limiter) fallBack(c *Claim) (unchecked *op) {
+	local := false
+	for i := range c.ops {
+		o := &c.ops[i]
+		if o.refuses() {
+			return nil
+		}
+		o.local = !o.answered && o.rule.OnFailure == policy.Local
+		local = local || o.local
+	}
+	if local {
+		l.local.decide(c.ops, true)
+	}
+	for i := range c.ops {
+		if o := &c.ops[i]; !o.answered && o.action == take && (o.local || o.rule.OnFailure == policy.Deny) {
+			return o
+		}
+	}
+	return nil
+}
+
 func (o *op) retryAfter() time.Duration {
-	if o.rule.Concurrent > 0 {
+	if o.rule.Concurrent > 0 || !o.answered {
 		return time.Second
 	}
 	return o.delay.duration()

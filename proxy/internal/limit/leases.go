@@ -50,9 +50,7 @@ func (l *Leases) renew() {
 	if l.timer == nil {
 		return
 	}
-	var trip store.Trip
-	l.limiter.storage.apply(&trip, l.held.ops)
-	trip.Wait()
+	l.limiter.run(new(store.Trip), l.held.ops)
 	l.timer.Reset(renewEvery)
 }
 

@@ -3,6 +3,7 @@
 package limit
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,11 +20,15 @@ type storage interface {
 	// apply carries out one request's ops, at once or when the trip is made.
 	// Permits are taken only if all of them can be.
 	apply(trip *store.Trip, ops []op)
+	// mend makes up for ops that went unanswered, once the trip has been made.
+	mend(trip *store.Trip, ops []op)
 }
 
 // Limiter holds the counts of all limits. It outlives any one policy.
 type Limiter struct {
-	storage   storage
+	storage storage
+	// local stands in while Redis is away. Without Redis it is the storage.
+	local     *memory
 	lines     *line.Lines
 	refusals  refusals
 	decisions *prometheus.CounterVec
@@ -36,7 +41,7 @@ type Limiter struct {
 // New returns a limiter on Redis, or in memory for up to maxKeys keys if redis is nil.
 func New(redis *store.Store, lines *line.Lines, maxKeys int, registry prometheus.Registerer) *Limiter {
 	l := &Limiter{
-		storage: newMemory(maxKeys, steadyClock()),
+		local:   newMemory(maxKeys, steadyClock()),
 		lines:   lines,
 		budgets: map[string]*budget{},
 		decisions: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
@@ -44,10 +49,20 @@ func New(redis *store.Store, lines *line.Lines, maxKeys int, registry prometheus
 			Help: "Decisions of each limit.",
 		}, []string{"limit", "decision"}),
 	}
-	if redis != nil {
+	if l.storage = l.local; redis != nil {
 		l.storage = newRedisStorage(redis, nil)
 	}
 	return l
+}
+
+// run applies ops, each where it belongs, and waits for them.
+func (l *Limiter) run(trip *store.Trip, ops []op) {
+	l.storage.apply(trip, ops)
+	trip.Wait()
+	l.storage.mend(trip, ops)
+	if slices.ContainsFunc(ops, func(o op) bool { return o.local }) {
+		l.local.decide(ops, true)
+	}
 }
 
 // micros is a time or a duration in microseconds, the unit of Redis's clock.

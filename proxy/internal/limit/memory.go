@@ -40,11 +40,15 @@ func newMemory(maxKeys int, clock func() micros) *memory {
 	return &memory{maxKeys: maxKeys, clock: clock, states: map[stateKey]*state{}}
 }
 
-func (m *memory) apply(_ *store.Trip, ops []op) {
+func (m *memory) apply(_ *store.Trip, ops []op) { m.decide(ops, false) }
+func (*memory) mend(*store.Trip, []op)          {}
+
+// decide carries out the ops that are local, or those that are not.
+func (m *memory) decide(ops []op, local bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := m.clock()
-	m.find(ops, now)
+	m.find(ops, local, now)
 
 	// A request starts when all its permits are free. Limits that wait are charged for that time.
 	admitted, start := true, now
@@ -75,7 +79,7 @@ func (m *memory) apply(_ *store.Trip, ops []op) {
 }
 
 // find looks up or makes the state of each op. One that the table has no room for is nil.
-func (m *memory) find(ops []op, now micros) {
+func (m *memory) find(ops []op, local bool, now micros) {
 	// Dropping a few more than are made keeps up with any traffic.
 	for range len(ops) + 1 {
 		m.dropOne(now - keepRefilled)
@@ -86,6 +90,10 @@ func (m *memory) find(ops []op, now micros) {
 	m.found = m.found[:0]
 	for i := range ops {
 		o := &ops[i]
+		if o.local != local {
+			m.found = append(m.found, nil)
+			continue
+		}
 		s := m.states[stateKey{o.rule.budget, message.String(o.key)}]
 		if s == nil && o.action != refund && len(m.states) < m.maxKeys {
 			s = &state{meter: newMeter(o.rule.budget.algorithm), key: stateKey{o.rule.budget, string(o.key)}, due: now}

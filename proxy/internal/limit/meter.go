@@ -17,6 +17,8 @@ func newMeter(a algorithm) meter {
 		return new(tokenBucket)
 	case fixed:
 		return new(fixedWindow)
+	case concurrent:
+		return new(inFlight)
 	default:
 		return new(slidingLog)
 	}

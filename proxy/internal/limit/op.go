@@ -14,6 +14,8 @@ const (
 	refund
 	// renew is a refund, and then a take that cannot fail.
 	renew
+	// forfeit gives back all the concurrent permits with the op's stamp.
+	forfeit
 )
 
 // op is one thing to do to one key's state, and then its outcome.
@@ -21,12 +23,16 @@ type op struct {
 	action action
 	rule   *Rule
 	key    []byte
+	// local is whether the op falls to this replica's memory, as Redis is away.
+	local bool
 	outcome
 
 	// For Redis: where the key lives, and the next op that is decided together with this one.
 	redis *redisStorage
 	group store.Group
 	next  *op
+	// owner is the stamp that a concurrent permit was asked for under, once the op has been sent.
+	owner micros
 }
 
 type outcome struct {
@@ -64,7 +70,7 @@ func (o *op) conclude(found outcome) {
 
 // then returns an op that does something else with this one's permit.
 func (o *op) then(a action) op {
-	return op{action: a, rule: o.rule, key: o.key, outcome: outcome{stamp: o.stamp}}
+	return op{action: a, rule: o.rule, key: o.key, local: o.local, outcome: outcome{stamp: o.stamp}}
 }
 
 // line names the waiters for this op's key.

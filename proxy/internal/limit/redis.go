@@ -3,6 +3,7 @@ package limit
 import (
 	_ "embed"
 	"slices"
+	"time"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
@@ -24,6 +25,7 @@ type redisStorage struct {
 	topic store.Topic[*batch]
 	// clock stands in for Redis's in tests.
 	clock func() micros
+	owner owner
 }
 
 func newRedisStorage(s *store.Store, clock func() micros) *redisStorage {
@@ -32,13 +34,25 @@ func newRedisStorage(s *store.Store, clock func() micros) *redisStorage {
 	return r
 }
 
+// now returns the time for the script, where zero means Redis's own, and the owner of new concurrent permits.
+func (r *redisStorage) now() (now, owner micros) {
+	if r.clock == nil {
+		return 0, r.owner.at(micros(time.Now().UnixMicro()))
+	}
+	now = r.clock()
+	return now, r.owner.at(now)
+}
+
 // apply chains the ops that one script call can decide together, and asks each chain.
 func (r *redisStorage) apply(trip *store.Trip, ops []op) {
 	for i := range ops {
 		o := &ops[i]
-		o.redis, o.group, o.next = r, r.store.GroupOf(o.key), nil
+		if o.local {
+			continue
+		}
+		o.redis, o.group, o.next, o.owner, o.answered = r, r.store.GroupOf(o.key), nil, 0, false
 		previous := i - 1
-		for previous >= 0 && r.store.Slot(ops[previous].group) != r.store.Slot(o.group) {
+		for previous >= 0 && (ops[previous].local || r.store.Slot(ops[previous].group) != r.store.Slot(o.group)) {
 			previous--
 		}
 		if previous >= 0 {

@@ -21,6 +21,7 @@ const (
 	sliding algorithm = iota + 1
 	bucket
 	fixed
+	concurrent
 )
 
 var algorithms = map[policy.Algorithm]algorithm{policy.Sliding: sliding, policy.Bucket: bucket, policy.Fixed: fixed}
@@ -84,17 +85,16 @@ func shareRetention(rules []*Rule) {
 func (r *Rule) Tier(value []byte) *Rule { return r.tiers[string(value)] }
 
 func (l *Limiter) prepare(limit *policy.Limit, rate policy.Rate, longestWait time.Duration) *Rule {
-	kind, wait := string(limit.Algorithm), limit.Wait
+	kind, meter, wait := string(limit.Algorithm), algorithms[limit.Algorithm], limit.Wait
 	if limit.Concurrent > 0 {
-		// A permit in flight is one in a sliding log, given back at the end and taken anew before it slides out.
-		kind, wait, rate = "concurrent", 0, policy.Rate{Count: limit.Concurrent, Period: leaseTime}
+		kind, meter, wait, rate = "concurrent", concurrent, 0, policy.Rate{Count: limit.Concurrent, Period: leaseTime}
 	}
 	decision := func(name string) prometheus.Counter { return l.decisions.WithLabelValues(limit.Name, name) }
 	r := &Rule{
 		Limit:     limit,
 		Problem:   message.NewProblem(cmp.Or(int(limit.Status), http.StatusTooManyRequests), fmt.Sprintf("The limit %q has been reached.", limit.Name)),
 		serial:    l.rules.Add(1),
-		budget:    l.budget(budget{fmt.Sprintf("%s:%s:%s", limit.Name, kind, rate.Period), algorithms[limit.Algorithm], microsOf(rate.Period)}),
+		budget:    l.budget(budget{fmt.Sprintf("%s:%s:%s", limit.Name, kind, rate.Period), meter, microsOf(rate.Period)}),
 		count:     rate.Count,
 		capacity:  cmp.Or(limit.Burst, rate.Count),
 		wait:      microsOf(wait),

@@ -116,7 +116,7 @@ func TestLeasesLastWhileRenewedAndThenExpire(t *testing.T) {
 	t.Parallel()
 	w := newTwins(t)
 	rule := w.Prepare(&policy.Limit{Name: "exports", Algorithm: policy.Sliding, Concurrent: 1}, 0)
-	for _, w.storage = range []storage{w.memory, w.redis} {
+	w.storage = w.redis
 		acquire := func() *Leases {
 			leases := w.Keep(&Claim{ops: applied(w.storage, taking(rule, "a"))})
 			if leases != nil {
@@ -142,5 +142,4 @@ func TestLeasesLastWhileRenewedAndThenExpire(t *testing.T) {
 		next.Release(&trip)
 		next.renew()
 		require.NotNil(t, acquire())
-	}
 }

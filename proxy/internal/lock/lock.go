@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy/internal/line"
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
@@ -36,8 +37,10 @@ type storage interface {
 
 // Locker holds all locks. It outlives any one policy.
 type Locker struct {
-	storage storage
-	lines   *line.Lines
+	// shared is Redis, or the same as local without it. local stands in while Redis is away.
+	shared storage
+	local  *memory
+	lines  *line.Lines
 	// Announce is whether any replica may be waiting for a release.
 	Announce atomic.Bool
 
@@ -52,7 +55,7 @@ func New(redis *store.Store, lines *line.Lines, maxLocks int, registry prometheu
 		Help: "Attempts to take a lock, by outcome, and releases.",
 	}, []string{"event"})
 	l := &Locker{
-		storage:   newMemory(maxLocks, time.Now),
+		local:     newMemory(maxLocks, time.Now),
 		lines:     lines,
 		acquired:  events.WithLabelValues("acquired"),
 		refused:   events.WithLabelValues("refused"),
@@ -63,18 +66,18 @@ func New(redis *store.Store, lines *line.Lines, maxLocks int, registry prometheu
 			Help: "Requests waiting in line for a lock.",
 		}),
 	}
-	if redis != nil {
-		l.storage = redisStorage{redis}
+	if l.shared = l.local; redis != nil {
+		l.shared = redisStorage{redis}
 	}
 	return l
 }
 
 // Acquire takes the token's lock, waiting in line for up to wait, and renews its
 // lease until stopRenewing is called.
-func (l *Locker) Acquire(trip *store.Trip, token *Token, wait time.Duration) (stopRenewing func(), err error) {
+func (l *Locker) Acquire(trip *store.Trip, token *Token, wait time.Duration, onFailure policy.OnFailure) (stopRenewing func(), err error) {
 	err = ErrHeld
 	try := func() bool {
-		err = l.storage.acquire(trip, token)
+		err = l.acquire(trip, token, onFailure)
 		return !errors.Is(err, ErrHeld)
 	}
 	if wait == 0 {
@@ -95,6 +98,25 @@ func (l *Locker) Acquire(trip *store.Trip, token *Token, wait time.Duration) (st
 		l.unchecked.Inc()
 		return nil, err
 	}
+}
+
+func (l *Locker) acquire(trip *store.Trip, token *Token, onFailure policy.OnFailure) error {
+	if l.local.isHeld(token) { // it may have been taken while Redis was away
+		return ErrHeld
+	}
+	err := l.shared.acquire(trip, token)
+	if errors.Is(err, ErrUnavailable) && onFailure == policy.Local {
+		return l.local.acquire(trip, token)
+	}
+	return err
+}
+
+// storageOf returns the storage that has the token's lock, if any has.
+func (l *Locker) storageOf(token *Token) storage {
+	if _, err := l.local.owns(nil, token); err == nil {
+		return l.local
+	}
+	return l.shared
 }
 
 // renewalsPerLease leaves room for a renewal to fail.
@@ -125,23 +147,25 @@ func (l *Locker) keepRenewing(token *Token) (stop func()) {
 }
 
 // Renew starts the lease anew, if the token still owns the lock.
-func (l *Locker) Renew(trip *store.Trip, token *Token) error { return l.storage.renew(trip, token) }
+func (l *Locker) Renew(trip *store.Trip, token *Token) error {
+	return l.storageOf(token).renew(trip, token)
+}
 
 // Attach adds tags that were not known when the token was made, for the length of one lease.
 func (l *Locker) Attach(trip *store.Trip, token *Token, tags []byte) {
 	if len(tags) > 0 {
-		l.storage.attach(trip, token, tags)
+		l.storageOf(token).attach(trip, token, tags)
 	}
 }
 
 // Owns checks that the token owns its lock, and returns the attached tags.
 func (l *Locker) Owns(trip *store.Trip, token *Token) (attached []byte, err error) {
-	return l.storage.owns(trip, token)
+	return l.storageOf(token).owns(trip, token)
 }
 
 // Release frees the token's lock. After ErrUnavailable, that happens when Redis is back.
 func (l *Locker) Release(trip *store.Trip, token *Token) error {
-	err := l.storage.release(trip, token)
+	err := l.storageOf(token).release(trip, token)
 	if !errors.Is(err, ErrNotOwner) {
 		l.released.Inc()
 	}

@@ -50,6 +50,14 @@ func (m *memory) acquire(_ *store.Trip, token *Token) error {
 	return nil
 }
 
+// isHeld reports whether anyone holds the token's lock.
+func (m *memory) isHeld(token *Token) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	l := m.leases[token.id]
+	return l != nil && m.clock().Before(l.end)
+}
+
 func (m *memory) renew(_ *store.Trip, token *Token) error {
 	return m.asOwner(token, func(l *lease) { l.end = m.clock().Add(token.Lease) })
 }

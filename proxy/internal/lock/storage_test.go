@@ -126,7 +126,7 @@ func TestAReleaseRingsOnOtherReplicas(t *testing.T) {
 	receive(listening)
 
 	token, trip := hourToken("a"), new(store.Trip)
-	stopRenewing, err := locker.Acquire(trip, token, 0)
+	stopRenewing, err := locker.Acquire(trip, token, 0, policy.Allow)
 	require.NoError(t, err)
 	stopRenewing()
 	require.NoError(t, locker.Release(trip, token))

@@ -42,7 +42,7 @@ func (s *Store) owe(group Group, command *Command) {
 		b.addLocked(group, command)
 	case b.amends != nil && !b.amendsOwed && !b.names[command.debt]:
 		b.amendsOwed = true
-		for g := range Group(s.groups) {
+		for g := range Group(s.Groups()) {
 			b.addLocked(g, b.amends(g))
 		}
 	}
@@ -98,11 +98,13 @@ func (n *node) catchUp() error {
 		for i := range commands {
 			commands[i] = debts[i].command
 		}
-		s.execute(commands)
+		n.execute(commands)
 		if err := s.outage(commands); err != nil {
 			s.backlog.putBack(debts)
 			return err
 		}
+		// These are left when their slot is on the move.
+		s.backlog.putBack(slices.DeleteFunc(slices.Clone(debts[:len(commands)]), func(d debt) bool { return !d.command.Unanswered() }))
 		debts = debts[len(commands):]
 	}
 	return nil

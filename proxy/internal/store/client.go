@@ -1,62 +1,73 @@
 package store
 
 import (
-	"context"
+	"cmp"
 	"errors"
-	"net"
-	"os"
-	"time"
+	"fmt"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/sluice-proxy/sluice/policy"
-	"github.com/sluice-proxy/sluice/proxy/internal/socket"
 )
 
 // go-redis would print a line for each failed dial. The store reports each pause once.
 func init() { logging.Disable() }
 
-// newClient returns a client that never repeats a command, and the address to name in logs.
-func newClient(config policy.Redis) (redis.UniversalClient, string, error) {
-	options, err := redis.ParseURL(config.URL)
+// connectionsPerNode is one for each lane, with room for a probe and the like.
+const connectionsPerNode = 8
+
+// connect makes the store's client, which never repeats a command, and returns what to call it in logs.
+func (s *Store) connect(config policy.Redis) (name string, err error) {
+	options := &redis.UniversalOptions{
+		Username: config.Username, Password: config.Password, Dialer: s.dialer.dial,
+
+		Protocol:                 2,
+		DisableIdentity:          true,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+		PoolSize:                 connectionsPerNode,
+		PipelinePoolSize:         -1,
+
+		ContextTimeoutEnabled: true,
+		MaxRetries:            -1,
+		DialerRetries:         1,
+		DialTimeout:           config.Timeout,
+		ReadTimeout:           config.Timeout,
+		WriteTimeout:          config.Timeout,
+		PoolTimeout:           config.Timeout,
+	}
+	if config.TLS != nil {
+		if s.dialer.tls, err = config.TLS.Config(); err != nil {
+			return "", fmt.Errorf("redis.tls: %w", err)
+		}
+	}
+	defer func() { s.secrets = []string{options.Password, options.SentinelPassword} }()
+
+	switch sentinel := config.Sentinel; {
+	case sentinel != nil:
+		options.MasterName, options.Addrs, options.DB = sentinel.Master, sentinel.Addresses, int(sentinel.Database)
+		options.SentinelUsername, options.SentinelPassword = sentinel.Username, sentinel.Password
+		s.client = redis.NewFailoverClient(options.Failover())
+		return sentinel.Master, nil
+	case config.Cluster != nil:
+		options.Addrs, options.TLSConfig = config.Cluster, s.dialer.tls // so that it picks nodes' TLS ports
+		clusterOptions := options.Cluster()
+		clusterOptions.DisableRoutingPolicies = true
+		s.cluster = redis.NewClusterClient(clusterOptions)
+		s.client = s.cluster
+		return "cluster", nil
+	}
+	parsed, err := redis.ParseURL(config.URL)
 	if err != nil {
 		// The library's message may quote the password.
-		return nil, "", errors.New("redis.url is not a valid Redis URL")
+		return "", errors.New("redis.url has a query parameter that is not known, or is otherwise not a Redis URL")
 	}
-	options.Protocol = 2
-	options.DisableIdentity = true
-	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	options.ContextTimeoutEnabled = true
-	options.MaxRetries = -1
-	options.DialerRetries = 1
-	options.DialTimeout = config.Timeout
-	options.ReadTimeout = config.Timeout
-	options.WriteTimeout = config.Timeout
-	options.PoolTimeout = config.Timeout
-	dial := redis.NewDialer(options)
-	options.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := dial(ctx, network, address)
-		if stream, ok := conn.(socket.Stream); ok {
-			return patientConn{socket.New(stream)}, err
-		}
-		return conn, err
-	}
-	return redis.NewClient(options), options.Addr, nil
-}
-
-// patientConn looks once more before it reports a timeout. Go fails a read
-// whose deadline has passed without trying it, so a process that was short of
-// CPU would blame Redis for a reply that is already there.
-type patientConn struct{ *socket.Conn }
-
-const lastLook = time.Millisecond
-
-func (c patientConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	if n == 0 && errors.Is(err, os.ErrDeadlineExceeded) && c.SetReadDeadline(time.Now().Add(lastLook)) == nil {
-		return c.Conn.Read(p)
-	}
-	return n, err
+	options.Addrs, options.DB = []string{parsed.Addr}, parsed.DB
+	options.Username, options.Password = cmp.Or(config.Username, parsed.Username), cmp.Or(config.Password, parsed.Password)
+	s.dialer.tls = cmp.Or(s.dialer.tls, parsed.TLSConfig)
+	single := options.Simple()
+	single.Network = parsed.Network
+	s.client = redis.NewClient(single)
+	return parsed.Addr, nil
 }

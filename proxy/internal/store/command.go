@@ -41,7 +41,10 @@ func (c *Command) Text() string {
 }
 
 // Unanswered reports whether the command failed because Redis could not serve it.
-func (c *Command) Unanswered() bool { return c.Failed() && isOutage(c.Err()) }
+func (c *Command) Unanswered() bool {
+	err := c.Err()
+	return c.Failed() && (!isReply(err) || redirected(err) || meaningOf(err) != "")
+}
 
 // Insist marks a command that is safe to repeat: if it goes unanswered, it is
 // sent again when the pause ends. Commands with one name stand for each other.
@@ -85,40 +88,3 @@ type Text []byte
 
 // MarshalBinary returns the bytes.
 func (t *Text) MarshalBinary() ([]byte, error) { return *t, nil }
-
-// execute sends commands as one pipeline, and leaves each one's outcome in it.
-func (s *Store) execute(commands []*Command) {
-	ctx, cancel := context.WithTimeout(context.Background(), s.timeout)
-	defer cancel()
-	s.pipeline(ctx, commands)
-
-	// A script that Redis does not know has not run, so it is safe to send again in full.
-	var unknown []*Command
-	for _, c := range commands {
-		if c.script != nil && c.Err() != nil && errors.Is(c.Err(), redis.ErrNoScript) {
-			c.Args()[0], c.Args()[1] = "eval", c.script.source
-			unknown = append(unknown, c)
-		}
-	}
-	if len(unknown) > 0 {
-		s.pipeline(ctx, unknown)
-	}
-}
-
-func (s *Store) pipeline(ctx context.Context, commands []*Command) {
-	pipe := s.client.Pipeline()
-	for _, c := range commands {
-		c.SetErr(nil)
-		_ = pipe.Process(ctx, c) // only queues
-	}
-	_, err := pipe.Exec(ctx)
-	if err == nil {
-		return
-	}
-	// When a connection's handshake is refused, the commands are left without an outcome.
-	for _, c := range commands {
-		if c.Err() == nil && c.Val() == nil {
-			c.SetErr(err)
-		}
-	}
-}

@@ -68,7 +68,7 @@ func (l *lane) run() {
 		select {
 		case <-l.wake:
 			giveWay(len(taken))
-		case <-l.node.store.closed:
+		case <-l.node.life.Done():
 			stopped = true
 		}
 		l.mu.Lock()
@@ -122,7 +122,7 @@ func (l *lane) travel(asked []asking) (timedOut bool) {
 	store := l.node.store
 	commands := l.round.gather(asked)
 	start := time.Now()
-	store.execute(commands)
+	l.node.execute(commands)
 	took := time.Since(start)
 	store.metrics.observe(len(asked), took)
 
@@ -130,6 +130,9 @@ func (l *lane) travel(asked []asking) (timedOut bool) {
 	heldUp := took > store.timeout+max(store.timeout/4, 50*time.Millisecond)
 	if err := store.outage(commands); l.vital && !heldUp {
 		l.node.pauseIf(err)
+	}
+	if !commands[0].Failed() {
+		l.node.inspect()
 	}
 	timedOut = took >= store.timeout && commands[len(commands)-1].Failed()
 	l.round.scatter()

@@ -1,7 +1,8 @@
 package store
 
 import (
-	"errors"
+	"context"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -12,12 +13,20 @@ import (
 type node struct {
 	store        *Store
 	address      string
+	client       redis.UniversalClient
 	quick, aside *lane
 	paused       atomic.Bool
+	// inspected is whether the server's settings have been looked at.
+	inspected atomic.Bool
+
+	// life ends when the store closes, or the node has no groups left.
+	life   context.Context
+	retire context.CancelFunc
 }
 
-func (s *Store) startNode(address string) *node {
-	n := &node{store: s, address: address}
+func (s *Store) startNode(address string, client redis.UniversalClient) *node {
+	n := &node{store: s, address: address, client: client}
+	n.life, n.retire = context.WithCancel(s.closing)
 	n.quick = n.startLane(quickRoundSize, true)
 	n.aside = n.startLane(asideRoundSize, false)
 	return n
@@ -37,12 +46,13 @@ func (n *node) sitOut(cause error) {
 	defer s.metrics.paused.Dec()
 	for cause != nil {
 		s.metrics.pauses.Inc()
-		s.log.Warn("Redis failed, and is left alone for a pause", "redis", n.address, "pause", s.pause.String(), "error", cause)
+		s.log.Warn(s.diagnose(cause)+"; leaving it alone for a pause", "redis", n.address, "pause", s.pause.String(), "error", s.describe(cause))
 		select {
 		case <-time.After(s.pause):
-		case <-s.closed:
+		case <-n.life.Done():
 			return
 		}
+		s.dialer.era.Add(1)
 		cause = n.probe()
 	}
 	n.paused.Store(false)
@@ -52,38 +62,29 @@ func (n *node) sitOut(cause error) {
 
 // probe tries a write, since a server that is read-only or full still answers PING.
 func (n *node) probe() error {
-	s := n.store
-	write := []*Command{NewCommand("set", s.Key("probe", 0, ""), "", "px", 1000)}
-	s.execute(write)
+	s, group := n.store, Group(0)
+	for int(group) < s.Groups()-1 && s.nodeOf(group) != n {
+		group++
+	}
+	write := []*Command{NewCommand("set", s.Key("probe", group, ""), "", "px", 1000)}
+	n.execute(write)
 	if err := s.outage(write); err != nil {
 		return err
 	}
 	return n.catchUp()
 }
 
-// outage returns the first error among the commands that means Redis cannot
-// serve. Other errors concern one command only, and are logged.
-func (s *Store) outage(commands []*Command) error {
-	for _, c := range commands {
-		if !c.Failed() {
-			continue
-		}
-		s.metrics.errors.Inc()
-		if isOutage(c.Err()) {
-			return c.Err()
-		}
-		s.log.Debug("Redis refused a command", "command", c.Name(), "error", c.Err())
+// inspect warns, once, if the server may evict keys. Without the right to ask, it says nothing.
+func (n *node) inspect() {
+	if n.inspected.Load() || n.inspected.Swap(true) {
+		return
 	}
-	return nil
-}
-
-func isOutage(err error) bool {
-	var reply redis.Error
-	if !errors.As(err, &reply) {
-		return true // no reply came
-	}
-	return redis.IsLoadingError(err) || redis.IsReadOnlyError(err) || redis.IsOOMError(err) ||
-		redis.IsMasterDownError(err) || redis.IsClusterDownError(err) || redis.IsNoReplicasError(err) ||
-		redis.IsMaxClientsError(err) || redis.IsAuthError(err) || redis.IsPermissionError(err) ||
-		redis.HasErrorPrefix(err, "BUSY") || redis.HasErrorPrefix(err, "MISCONF")
+	n.store.running.Go(func() {
+		info := NewCommand("info", "memory")
+		n.execute([]*Command{info})
+		if text := info.Text(); strings.Contains(text, "maxmemory_policy:") &&
+			!strings.Contains(text, "\nmaxmemory:0\r") && !strings.Contains(text, "maxmemory_policy:noeviction") {
+			n.store.log.Warn("Redis may evict keys, which would reset limits and free locks; set maxmemory-policy to noeviction", "redis", n.address)
+		}
+	})
 }

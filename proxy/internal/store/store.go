@@ -3,15 +3,17 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"log/slog"
-	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
 	"github.com/zeebo/xxh3"
+	"golang.org/x/time/rate"
 
 	"github.com/sluice-proxy/sluice/policy"
 )
@@ -30,59 +32,78 @@ const serverGroups = 4
 
 // Store is a connection to Redis. It connects on first use.
 type Store struct {
-	client         redis.UniversalClient
+	client  redis.UniversalClient
+	cluster *redis.ClusterClient // the same client, on Cluster
+	dialer  dialer
+	secrets []string
+
 	prefix         string
 	timeout, pause time.Duration
 	log            *slog.Logger
+	complaints     rate.Sometimes
 	metrics        metrics
 
-	groups  int
-	node    *node
+	nodes   []atomic.Pointer[node] // by group
 	backlog backlog
 
-	closed  chan struct{}
+	closing context.Context
+	close   context.CancelFunc
 	running sync.WaitGroup
 }
 
-// New returns a store for the configured Redis. It does not connect.
+// New returns a store for the configured Redis. It waits for no connection.
 func New(config policy.Redis, log *slog.Logger, registry prometheus.Registerer) (*Store, error) {
-	client, address, err := newClient(config)
+	s := &Store{
+		prefix:     config.Prefix,
+		timeout:    config.Timeout,
+		pause:      config.Pause,
+		log:        log,
+		complaints: rate.Sometimes{Interval: time.Minute},
+		metrics:    newMetrics(registry),
+		nodes:      make([]atomic.Pointer[node], serverGroups),
+	}
+	name, err := s.connect(config)
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{
-		client:  client,
-		prefix:  config.Prefix,
-		timeout: config.Timeout,
-		pause:   config.Pause,
-		log:     log,
-		metrics: newMetrics(registry),
-		groups:  serverGroups,
-		closed:  make(chan struct{}),
+	s.closing, s.close = context.WithCancel(context.Background())
+	first := s.startNode(name, s.client)
+	if s.cluster != nil {
+		s.nodes = make([]atomic.Pointer[node], len(groupTags))
 	}
-	s.node = s.startNode(address)
+	for group := range s.nodes {
+		s.nodes[group].Store(first)
+	}
+	if s.cluster != nil {
+		s.running.Go(func() { s.followCluster(first) })
+	}
 	return s, nil
 }
 
 // Close ends all round trips. Later questions go unanswered.
 func (s *Store) Close() error {
-	close(s.closed)
+	s.close()
 	s.running.Wait()
 	return s.client.Close()
 }
 
 // Groups returns the number of groups.
-func (s *Store) Groups() int { return s.groups }
+func (s *Store) Groups() int { return len(s.nodes) }
 
 // GroupOf returns the group that a name belongs to.
-func (s *Store) GroupOf(name []byte) Group { return Group(xxh3.Hash(name) % uint64(s.groups)) }
+func (s *Store) GroupOf(name []byte) Group { return Group(xxh3.Hash(name) % uint64(len(s.nodes))) }
+
+// Slot returns the same value for groups whose keys one command may use together.
+func (s *Store) Slot(group Group) Group {
+	if s.cluster == nil {
+		return 0
+	}
+	return group
+}
 
 // Key returns the Redis key for a thing of some kind.
 func (s *Store) Key(kind string, group Group, name string) string {
-	return s.prefix + formatVersion + ":" + kind + ":{" + strconv.Itoa(int(group)) + "}:" + name
+	return s.prefix + formatVersion + ":" + kind + ":{" + groupTags[group] + "}:" + name
 }
 
-func (s *Store) nodeOf(Group) *node { return s.node }
-
-// Slot returns the same value for groups whose keys one command may use together.
-func (s *Store) Slot(Group) Group { return 0 }
+func (s *Store) nodeOf(group Group) *node { return s.nodes[group].Load() }

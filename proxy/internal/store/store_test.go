@@ -65,11 +65,13 @@ func TestAScriptRunsOnceWhenRedisHasForgottenIt(t *testing.T) {
 }
 
 func TestACallThatTimedOutIsNotRepeated(t *testing.T) {
-	s, server := open(t, 300*time.Millisecond)
+	s, _ := open(t, 300*time.Millisecond)
 	awaitResume(t, s)
-	server.Hang()
-	assert.True(t, run(s, NewCommand("incr", "n")).Unanswered())
-	server.Resume()
+	countThenStall := `redis.call('INCR', 'n')
+		local function now() local t = redis.call('TIME') return t[1] + t[2] / 1e6 end
+		local ending = now() + 0.6
+		while now() < ending do end`
+	assert.True(t, run(s, NewCommand("eval", countThenStall, 0)).Unanswered())
 	awaitResume(t, s)
 	assert.Equal(t, "1", run(s, NewCommand("get", "n")).Text())
 }

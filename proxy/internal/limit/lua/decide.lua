@@ -57,12 +57,12 @@ while cursor <= plan_size do
       local values = hash.values
       local value = values[field]
       if action >= REFUND then
-        value = hash.refund(value, hash, count, stamp, capacity)
+        value = hash.refund(value, hash, count, stamp, capacity, action == FORFEIT)
         values[field] = value
       end
       local waits = wait > 0 and action == TAKE
       local delay, remaining, reset, taken, changed = hash.take(value, hash, count, capacity, wait, waits and start or now)
-      if action == REFUND then
+      if action >= REFUND and action ~= RENEW then
         taken = 0
       elseif changed then
         undo[changes + 1], undo[changes + 2], undo[changes + 3], changes = values, field, value, changes + 3

@@ -1,0 +1,110 @@
+package policy
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// OnFailure is what a limit or lock does while its store cannot be asked.
+type OnFailure string
+
+// The choices.
+const (
+	Allow OnFailure = "allow" // let requests through
+	Local OnFailure = "local" // enforce on each replica
+	Deny  OnFailure = "deny"  // answer 503
+)
+
+var onFailureKind = enum(Allow, Local, Deny)
+
+// Redis says where shared state lives. At most one of URL, Sentinel and Cluster is set.
+type Redis struct {
+	URL      string // may hold a password
+	Sentinel *Sentinel
+	Cluster  []string
+
+	Username, Password string
+	TLS                *ClientTLS
+
+	Prefix    string
+	CacheSize int64
+	Timeout   time.Duration
+	Pause     time.Duration
+	OnFailure OnFailure
+}
+
+// InMemory reports whether there is no Redis.
+func (r *Redis) InMemory() bool { return r.URL == "" && r.Sentinel == nil && r.Cluster == nil }
+
+func (r *Redis) fields() []field {
+	return []field{
+		optional("url", "A redis://, rediss:// or unix:// URL, or memory.", &r.URL, redisURLKind, "memory"),
+		optional("sentinel", "The sentinels that name the primary, in place of url.", &r.Sentinel, section[Sentinel](), unset),
+		optional("cluster", "The addresses of some nodes of a Cluster, in place of url.", &r.Cluster, addressesKind, unset),
+		optional("username", "The ACL user, if it is not in the URL.", &r.Username, passwordKind, unset),
+		optional("password", "The password, if it is not in the URL.", &r.Password, passwordKind, unset),
+		optional("tls", "Whether to use TLS, or how to check the server and prove oneself to it.", &r.TLS, switchable(clientTLSKind), unset),
+		optional("prefix", "The text that starts every key.", &r.Prefix, textKind, `"sluice:"`),
+		optional("cache_size", "Roughly the most that the cache takes in Redis.", &r.CacheSize, cacheSizeKind, "256MiB"),
+		optional("timeout", "The longest that a Redis call may take.", &r.Timeout, durationKind(time.Millisecond), "500ms"),
+		optional("pause", "How long Redis is left alone after a failure.", &r.Pause, durationKind(time.Millisecond), "10s"),
+		optional("on_failure", "What limits and locks do meanwhile.", &r.OnFailure, onFailureKind, "allow"),
+	}
+}
+
+var redisKind = checked(inline[Redis](), func(r Redis) error {
+	if r.URL != "" && (r.Sentinel != nil || r.Cluster != nil) || r.Sentinel != nil && r.Cluster != nil {
+		return errors.New("set only one of url, sentinel and cluster")
+	}
+	return nil
+})
+
+// Sentinel says how to find the primary.
+type Sentinel struct {
+	Master             string
+	Addresses          []string
+	Username, Password string
+	Database           int64
+}
+
+func (s *Sentinel) fields() []field {
+	return []field{
+		required("master", "The name that the sentinels know the primary by.", &s.Master, textKind),
+		required("addresses", "The sentinels' addresses.", &s.Addresses, addressesKind),
+		optional("username", "The sentinels' own ACL user.", &s.Username, passwordKind, unset),
+		optional("password", "The sentinels' own password.", &s.Password, passwordKind, unset),
+		optional("database", "The database to use on the primary.", &s.Database, countKind(0, maxCount), "0"),
+	}
+}
+
+// addressesKind also splits at commas, as one environment variable may hold them all.
+var addressesKind = convert(nonEmpty(list(scalar("redis-0:6379", func(text string) (addresses []string, err error) {
+	for address := range strings.SplitSeq(text, ",") {
+		address = strings.TrimSpace(address)
+		if host, port, err := splitListen(address); err != nil || host == "" || port == 0 {
+			return nil, errors.New("write host:port, with no scheme; the password has its own key")
+		}
+		addresses = append(addresses, address)
+	}
+	return addresses, nil
+}))), func(groups [][]string) []string { return slices.Concat(groups...) })
+
+// switchable is a section that may also be written true, for its defaults, or false.
+func switchable[T any](k kind[*T]) kind[*T] {
+	shape := k.shape
+	shape.switchable = true
+	return kind[*T]{shape, func(d *decoder, n *yaml.Node, name string) (*T, bool) {
+		if n.Kind != yaml.ScalarNode || isNull(n) {
+			return k.decode(d, n, name)
+		}
+		on, ok := boolKind.decode(d, n, name)
+		if !on {
+			return nil, ok
+		}
+		return k.decode(d, d.defaultNode("{}"), name)
+	}}
+}

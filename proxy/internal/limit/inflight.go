@@ -1,0 +1,27 @@
+package limit
+
+import "math"
+
+// inFlight counts concurrent permits. They need no lease here, as they end with the process.
+type inFlight struct{ permits int64 }
+
+func (f *inFlight) look(o *op, _ micros) outcome {
+	if free := o.capacity() - f.permits; free > 0 {
+		return outcome{remaining: free}
+	}
+	return outcome{delay: o.rule.budget.period}
+}
+
+func (f *inFlight) take(*op, micros, micros) micros {
+	f.permits++
+	return 1
+}
+
+func (f *inFlight) refund(*op, micros) { f.permits = max(f.permits-1, 0) }
+
+func (f *inFlight) refilledAt(*budget) micros {
+	if f.permits > 0 {
+		return math.MaxInt64
+	}
+	return 0
+}

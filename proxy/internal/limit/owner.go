@@ -1,0 +1,64 @@
+package limit
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/store"
+)
+
+// owner is the name under which this replica holds concurrent permits in Redis,
+// and their stamp. It changes often and never comes back. So a count that has
+// gone wrong can be dropped whole, and otherwise ends with its lease.
+type owner struct {
+	mu    sync.Mutex
+	name  micros
+	since micros
+}
+
+func (o *owner) at(now micros) micros {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.name == 0 || now-o.since >= microsOf(renewEvery) {
+		o.name, o.since = 1+rand.N[micros](1<<48-1), now
+	}
+	return o.name
+}
+
+func (o *owner) retire(name micros) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.name == name {
+		o.name = 0
+	}
+}
+
+// mend makes up for unanswered ops on concurrent permits. Nobody knows what became of
+// their counts, so Redis is owed their removal. Permits still in use come back when renewed.
+func (r *redisStorage) mend(trip *store.Trip, ops []op) {
+	for i := range ops {
+		o := &ops[i]
+		if o.answered || o.local || o.rule.budget.algorithm != concurrent {
+			continue
+		}
+		if o.action != refund {
+			r.forfeit(trip, o, o.owner)
+		}
+		if o.action == refund || o.owner != 0 {
+			r.forfeit(trip, o, o.stamp)
+		}
+	}
+	trip.Wait()
+}
+
+func (r *redisStorage) forfeit(trip *store.Trip, o *op, owner micros) {
+	if owner == 0 {
+		return
+	}
+	r.owner.retire(owner)
+	c := newCall(r)
+	c.add(&op{action: forfeit, rule: o.rule, key: bytes.Clone(o.key), group: o.group, outcome: outcome{stamp: owner}})
+	r.store.Ask(trip, o.group, c.encode().Insist(fmt.Sprint("forfeit ", owner, o.line())))
+}

@@ -1,0 +1,68 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// groupTags are the groups' hash tags. Their slots are evenly spaced, and
+// their number divides by the usual numbers of primaries.
+var groupTags = [...]string{
+	"100", "570", "7", "320", "216", "666", "540", "130", "6", "60", "310", "226",
+	"276", "340", "30", "1031", "160", "510", "636", "246", "31", "416", "520", "150",
+}
+
+// followEvery is how often groups are matched to nodes, from the client's own map of the Cluster.
+const followEvery = 250 * time.Millisecond
+
+// followCluster gives each primary its own node. Until it first succeeds, the
+// node that asks through the Cluster client has every group.
+func (s *Store) followCluster(first *node) {
+	nodes := map[redis.UniversalClient]*node{first.client: first}
+	for {
+		wait := followEvery
+		if !s.assignGroups(nodes) {
+			wait = s.pause
+		}
+		select {
+		case <-time.After(wait):
+		case <-s.closing.Done():
+			return
+		}
+	}
+}
+
+func (s *Store) assignGroups(nodes map[redis.UniversalClient]*node) bool {
+	owners := map[*node]bool{}
+	for group := range Group(s.Groups()) {
+		client, err := s.cluster.MasterForKey(s.closing, s.Key("", group, ""))
+		if err != nil {
+			return false
+		}
+		if nodes[client] == nil {
+			nodes[client] = s.startNode(client.Options().Addr, client)
+		}
+		if n := nodes[client]; s.nodes[group].Swap(n) != n {
+			n.quick.nudge() // the group may have debts
+		}
+		owners[nodes[client]] = true
+	}
+	for client, n := range nodes {
+		if !owners[n] {
+			delete(nodes, client)
+			time.AfterFunc(s.timeout, n.retire) // after the trips that have picked it already
+		} else if n.paused.Load() {
+			s.cluster.ReloadState(context.Background()) // its replica may be taking over
+		}
+	}
+	return true
+}
+
+// redirected reports whether a command did not run because its slot has moved, or is moving.
+func redirected(err error) bool {
+	_, moved := redis.IsMovedError(err)
+	_, ask := redis.IsAskError(err)
+	return moved || ask || redis.IsTryAgainError(err)
+}

@@ -1,0 +1,75 @@
+package store
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// outage returns the first error among the commands that means Redis cannot
+// serve. Other errors concern one command only, and are logged.
+func (s *Store) outage(commands []*Command) error {
+	for _, c := range commands {
+		if !c.Failed() {
+			continue
+		}
+		s.metrics.errors.Inc()
+		if s.diagnose(c.Err()) != "" {
+			return c.Err()
+		}
+		if !redis.HasErrorPrefix(c.Err(), "WRONGTYPE") {
+			s.complaints.Do(func() { s.log.Warn("Redis refused a command", "command", c.Name(), "error", s.describe(c.Err())) })
+		}
+	}
+	return nil
+}
+
+// diagnoses says what replies mean that a server cannot serve. Inside a script,
+// older servers give some of them no code, so they are known by their words.
+var diagnoses = []struct {
+	meaning string
+	signs   []string
+}{
+	{"Redis rejected the username or password", []string{"WRONGPASS", "NOAUTH", "ERR AUTH", "invalid password", "invalid username"}},
+	{"the Redis user lacks a right that Sluice needs", []string{"NOPERM", "ACL failure", "The user executing the script"}},
+	{"Redis is read-only", []string{"READONLY", "NOREPLICAS", "MISCONF"}},
+	{"Redis is out of memory", []string{"OOM "}},
+	{"Redis has no such database", []string{"DB index is out of range", "SELECT is not allowed"}},
+	{"Redis is not a Cluster: use redis.url", []string{"cluster support disabled"}},
+	{"Redis cannot serve", []string{"LOADING", "BUSY ", "MASTERDOWN", "CLUSTERDOWN", "max number of clients", "DENIED"}},
+}
+
+// diagnose returns what is wrong with Redis, or nothing if the error is one command's own.
+func (s *Store) diagnose(err error) string {
+	if !isReply(err) {
+		return "Redis did not answer"
+	}
+	if s.cluster == nil && (redirected(err) || redis.HasErrorPrefix(err, "CROSSSLOT")) {
+		return "Redis is a Cluster: use redis.cluster"
+	}
+	return meaningOf(err)
+}
+
+func isReply(err error) bool { return errors.As(err, new(redis.Error)) }
+
+func meaningOf(reply error) string {
+	for _, d := range diagnoses {
+		if slices.ContainsFunc(d.signs, func(sign string) bool { return strings.Contains(reply.Error(), sign) }) {
+			return d.meaning
+		}
+	}
+	return ""
+}
+
+// describe returns an error's text without any password.
+func (s *Store) describe(err error) string {
+	text := err.Error()
+	for _, secret := range s.secrets {
+		if secret != "" {
+			text = strings.ReplaceAll(text, secret, "(withheld)")
+		}
+	}
+	return text
+}
