@@ -1,7 +1,9 @@
 package limit
 
 import (
+	"fmt"
 	"log/slog"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -42,4 +44,46 @@ func BenchmarkScript(b *testing.B) {
 	spent, err := strconv.ParseFloat(strings.TrimPrefix(strings.Split(stats, ",")[1], "usec="), 64)
 	require.NoError(b, err)
 	b.ReportMetric(1000*spent/float64(decided), "redis-ns/decision")
+}
+
+// BenchmarkKeySize reports the memory that a key takes in Redis and in a process, over 100,000 keys.
+func BenchmarkKeySize(b *testing.B) {
+	const keys = 100_000
+	for name, usage := range map[string]struct {
+		algorithm policy.Algorithm
+		permits   int
+	}{"sliding-1": {policy.Sliding, 1}, "sliding-20": {policy.Sliding, 20}, "bucket": {policy.Bucket, 1}, "fixed": {policy.Fixed, 1}} {
+		b.Run(name, func(b *testing.B) {
+			w := newTwins(b)
+			rule := w.Prepare(perPeriod(usage.algorithm, 100, time.Hour), 0)
+			fill := func(s storage) {
+				var trip store.Trip
+				for i := range keys * usage.permits {
+					w.now += micros(i%keys) / (keys - 1) // each key's permits get their own times
+					s.apply(&trip, []op{taking(rule, fmt.Sprintf("10.%d.%d.%d", i%keys>>16, i%keys>>8&255, i%keys&255))})
+					if i%500 == 499 {
+						trip.Wait()
+					}
+				}
+			}
+			inRedis := func() float64 {
+				used, err := strconv.ParseFloat(w.server.Client().InfoMap(b.Context(), "memory").Item("Memory", "used_memory"), 64)
+				require.NoError(b, err)
+				return used
+			}
+			inProcess := func() float64 {
+				var stats runtime.MemStats
+				runtime.GC()
+				runtime.ReadMemStats(&stats)
+				return float64(stats.HeapAlloc)
+			}
+			before := inRedis()
+			fill(w.redis)
+			b.ReportMetric((inRedis()-before)/keys, "redis-B/key")
+			w.memory, before = newMemory(keys, w.clock), inProcess()
+			fill(w.memory)
+			b.ReportMetric((inProcess()-before)/keys, "memory-B/key")
+			runtime.KeepAlive(w)
+		})
+	}
 }

@@ -41,7 +41,7 @@ type twins struct {
 	server *redistest.Server
 }
 
-func newTwins(t *testing.T) *twins {
+func newTwins(t testing.TB) *twins {
 	t.Helper()
 	w := &twins{server: redistest.Start(t), now: epoch}
 	registry := prometheus.NewRegistry()
