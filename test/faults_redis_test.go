@@ -1,0 +1,228 @@
+package test
+
+import (
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/Shopify/toxiproxy/v2"
+	"github.com/rs/zerolog"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice-proxy/sluice/internal/redistest"
+	"github.com/sluice-proxy/sluice/internal/testenv"
+	"github.com/sluice-proxy/sluice/test/internal/sluicetest"
+)
+
+const (
+	// faultTimeout is also the margin that a busy machine has, before one timeout looks like two.
+	faultTimeout = 2 * time.Second
+	faultPause   = 300 * time.Millisecond
+)
+
+// faultRig is two replicas and their Redis.
+type faultRig struct {
+	t        *testing.T
+	redis    *redistest.Server
+	upstream *mixedUpstream
+	replicas []*sluicetest.Replica
+	// links are each replica's way to Redis, if the fault is in the network.
+	links []*toxiproxy.Proxy
+}
+
+type redisFault struct {
+	name       string
+	network    bool
+	begin, end func(*faultRig)
+	// pausing is how many replicas pause, and cause what they log.
+	pausing int
+	cause   string
+}
+
+var redisFaults = []redisFault{{
+	name: "killed and restarted", pausing: 2, cause: "did not answer",
+	begin: func(r *faultRig) { r.redis.Stop() },
+	end:   func(r *faultRig) { r.redis.Restart() },
+}, {
+	name: "hung", pausing: 2, cause: "did not answer",
+	begin: func(r *faultRig) { r.redis.Hang() },
+	end:   func(r *faultRig) { r.redis.Resume() },
+}, {
+	name: "slow", network: true,
+	begin: func(r *faultRig) { r.poison(r.links, "latency", "latency", 20) },
+	end:   (*faultRig).heal,
+}, {
+	name: "slower than the timeout", network: true, pausing: 2, cause: "did not answer",
+	begin: func(r *faultRig) { r.poison(r.links, "latency", "latency", faultTimeout.Milliseconds()+200) },
+	end:   (*faultRig).heal,
+}, {
+	name: "cut in mid-reply", network: true, pausing: 2, cause: "did not answer",
+	begin: func(r *faultRig) { r.poison(r.links, "limit_data", "bytes", 3) },
+	end:   (*faultRig).heal,
+}, {
+	name: "one replica cut off", network: true, pausing: 1, cause: "did not answer",
+	begin: func(r *faultRig) { r.poison(r.links[:1], "timeout", "timeout", 0) },
+	end:   (*faultRig).heal,
+}, {
+	name:  "flushed",
+	begin: func(r *faultRig) { r.command("flushall"); r.command("script", "flush") },
+	end:   func(*faultRig) {},
+}, {
+	name: "out of memory", pausing: 2, cause: "out of memory",
+	begin: func(r *faultRig) { r.command("config", "set", "maxmemory", "1") },
+	end:   func(r *faultRig) { r.command("config", "set", "maxmemory", "0") },
+}, {
+	name: "turned read-only", pausing: 2, cause: "read-only",
+	begin: func(r *faultRig) {
+		primary, _ := silentServer(r.t)
+		host, port, _ := net.SplitHostPort(primary)
+		r.command("replicaof", host, port)
+	},
+	end: func(r *faultRig) { r.command("replicaof", "no", "one") },
+}}
+
+func startFaultRig(t *testing.T, network bool) *faultRig {
+	r := &faultRig{t: t, redis: redistest.Start(t), upstream: startMixedUpstream(t)}
+	for range 2 {
+		addr := r.redis.Addr
+		if network {
+			addr = testenv.FreeAddr(t)
+			server := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
+			link := toxiproxy.NewProxy(server, "redis", addr, r.redis.Addr)
+			require.NoError(t, link.Start())
+			t.Cleanup(link.Stop)
+			r.links = append(r.links, link)
+		}
+		env := sluicetest.Env{"REDIS_URL": "redis://" + addr, "UPSTREAM": r.upstream.url}
+		r.replicas = append(r.replicas, sluicetest.Start(t, mixedPolicy(faultTimeout, faultPause), env))
+	}
+	return r
+}
+
+func (r *faultRig) command(words ...string) {
+	args := make([]any, len(words))
+	for i, word := range words {
+		args[i] = word
+	}
+	require.NoError(r.t, r.redis.Client().Do(r.t.Context(), args...).Err())
+}
+
+// poison harms Redis's replies. Commands still arrive, so Sluice cannot know which have run.
+func (r *faultRig) poison(links []*toxiproxy.Proxy, toxic, attribute string, value int64) {
+	for _, link := range links {
+		_, err := link.Toxics.AddToxicJson(strings.NewReader(fmt.Sprintf(`{"type": %q, "attributes": {%q: %d}}`, toxic, attribute, value)))
+		require.NoError(r.t, err)
+	}
+}
+
+func (r *faultRig) heal() {
+	for _, link := range r.links {
+		link.Toxics.ResetToxics(r.t.Context())
+	}
+}
+
+func (r *faultRig) total(metric string) (sum int) {
+	for _, replica := range r.replicas {
+		sum += int(replica.Metric(metric))
+	}
+	return sum
+}
+
+func TestRedisFaultsUnderLoad(t *testing.T) {
+	t.Parallel()
+	for _, fault := range redisFaults {
+		t.Run(fault.name, func(t *testing.T) {
+			t.Parallel()
+			r := startFaultRig(t, fault.network)
+			a, b := r.replicas[0], r.replicas[1]
+			load := startSteadyLoad(t, 40*time.Millisecond, a, b, a, b)
+			load.awaitRounds(t)
+			goroutines := r.total("go_goroutines")
+			awaitHit(t, a, "/pages/edited")
+			oldPage := awaitHit(t, b, "/pages/edited").Body
+			job, report := r.upstream.hold(t, a, "/jobs/held"), r.upstream.hold(t, a, "/reports/held")
+
+			fault.begin(r)
+			for _, replica := range r.replicas[:fault.pausing] {
+				require.Contains(t, replica.AwaitLogs(1, warning)[0]["msg"], fault.cause)
+			}
+			// Redis may miss these two releases and this invalidation.
+			r.upstream.letGo()
+			require.Equal(t, []int{200, 200}, []int{<-job, <-report})
+			a.Do("PUT", "/pages/edited", "").Expect(200)
+			load.awaitRounds(t)
+			for _, replica := range r.replicas[fault.pausing:] {
+				requireExactLimit(t, replica, b, fmt.Sprint("during-", replica.Pid()))
+			}
+
+			fault.end(r)
+			pauses := r.total("sluice_redis_pauses_total")
+			awaitUnpaused(t, a, b)
+			requireExactLimit(t, a, b, "after")
+			b.Post("/jobs/held").Expect(200)
+			b.Get("/reports/held").Expect(200)
+			require.NotEqual(t, oldPage, b.Get("/pages/edited").Expect(200).Body)
+			require.NotEqual(t, oldPage, a.Get("/pages/edited").Expect(200).Body)
+			load.awaitRounds(t)
+			load.finish(t)
+
+			require.Less(t, load.slowest, 2*faultTimeout)
+			require.LessOrEqual(t, r.total("sluice_redis_pauses_total"), pauses+fault.pausing, "only a try that was under way may fail")
+			for _, replica := range r.replicas[fault.pausing:] {
+				require.Zero(t, pausesOf(replica))
+			}
+			r.requireNothingLeft(goroutines)
+		})
+	}
+}
+
+// requireNothingLeft looks for locks, for connections, and for more goroutines than there were under load.
+func (r *faultRig) requireNothingLeft(goroutines int) {
+	require.Empty(r.t, keys(r.t, r.redis, "lock"))
+	sluicetest.Eventually(r.t, "spare goroutines ended", func() bool { return r.total("go_goroutines") <= goroutines+2 })
+
+	// Each replica has two lanes, and a connection for what it asks beside them. One is the test's.
+	const connections = 2*3 + 1
+	sluicetest.Eventually(r.t, "spare connections were closed", func() bool {
+		clients, err := r.redis.Client().ClientList(r.t.Context()).Result()
+		require.NoError(r.t, err)
+		return strings.Count(clients, "\n") <= connections
+	})
+}
+
+func TestAKilledReplicasLocksAndPermitsComeBack(t *testing.T) {
+	t.Parallel()
+	for _, held := range []struct {
+		name, target string
+		refusal      int
+		slow         bool
+	}{
+		{name: "lock", target: "/brief-jobs/held", refusal: 409},
+		{name: "permit", target: "/reports/held", refusal: 429, slow: true},
+	} {
+		t.Run(held.name, func(t *testing.T) {
+			if held.slow {
+				slowFault(t)
+			}
+			t.Parallel()
+			r := startFaultRig(t, false)
+			a, b := r.replicas[0], r.replicas[1]
+			load := startSteadyLoad(t, 40*time.Millisecond, b, b)
+			load.awaitRounds(t)
+			status := r.upstream.hold(t, a, held.target)
+
+			a.Kill()
+			killed := time.Now()
+			b.Get(held.target).Expect(held.refusal)
+			require.Zero(t, <-status)
+			sluicetest.Eventually(t, "the lease ran out", func() bool { return b.Get(held.target).Status == 200 })
+			t.Logf("free after %s", time.Since(killed).Round(time.Millisecond))
+
+			load.finish(t)
+			require.Zero(t, pausesOf(b))
+			require.Empty(t, keys(t, r.redis, "lock"))
+		})
+	}
+}
