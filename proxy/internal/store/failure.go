@@ -1,6 +1,7 @@
 package store
 
 import (
+	"crypto/tls"
 	"errors"
 	"slices"
 	"strings"
@@ -44,7 +45,7 @@ var diagnoses = []struct {
 // diagnose returns what is wrong with Redis, or nothing if the error is one command's own.
 func (s *Store) diagnose(err error) string {
 	if !isReply(err) {
-		return "Redis did not answer"
+		return meaningOfSilence(err)
 	}
 	if s.cluster == nil && (redirected(err) || redis.HasErrorPrefix(err, "CROSSSLOT")) {
 		return "Redis is a Cluster: use redis.cluster"
@@ -53,6 +54,17 @@ func (s *Store) diagnose(err error) string {
 }
 
 func isReply(err error) bool { return errors.As(err, new(redis.Error)) }
+
+// meaningOfSilence tells a TLS setting that is wrong from a server that is away.
+func meaningOfSilence(err error) string {
+	switch {
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return "Redis's certificate was not accepted"
+	case strings.Contains(err.Error(), "remote error: tls:"): // an alert, whose type is not exported
+		return "Redis refused the TLS handshake"
+	}
+	return "Redis did not answer"
+}
 
 func meaningOf(reply error) string {
 	for _, d := range diagnoses {
