@@ -2,8 +2,10 @@ package store
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"net"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
@@ -17,6 +19,11 @@ func init() { logging.Disable() }
 
 // connectionsPerNode is one for each lane, with room for a probe and the like.
 const connectionsPerNode = 8
+
+// sentinelDialSteps is how many timeouts a dial through the sentinels may take. go-redis asks a
+// silent sentinel twice before it turns to the others, waits for it once more, and then dials.
+// Given less, it never gives that sentinel up. No request waits for more than the first.
+const sentinelDialSteps = 4
 
 // connect makes the store's client, which never repeats a command, and returns what to call it in logs.
 func (s *Store) connect(config policy.Redis) (name string, err error) {
@@ -48,6 +55,12 @@ func (s *Store) connect(config policy.Redis) (name string, err error) {
 	case sentinel != nil:
 		options.MasterName, options.Addrs, options.DB = sentinel.Master, sentinel.Addresses, int(sentinel.Database)
 		options.SentinelUsername, options.SentinelPassword = sentinel.Username, sentinel.Password
+		options.DialTimeout = sentinelDialSteps * config.Timeout
+		options.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(ctx, config.Timeout)
+			defer cancel()
+			return s.dialer.dial(ctx, network, address)
+		}
 		s.client = redis.NewFailoverClient(options.Failover())
 		return sentinel.Master, nil
 	case config.Cluster != nil:

@@ -1,7 +1,7 @@
 package store
 
 import (
-	"context"
+	"errors"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -14,8 +14,12 @@ var groupTags = [...]string{
 	"276", "340", "30", "1031", "160", "510", "636", "246", "31", "416", "520", "150",
 }
 
-// followEvery is how often groups are matched to nodes, from the client's own map of the Cluster.
-const followEvery = 250 * time.Millisecond
+const (
+	// followEvery is how often groups are matched to nodes, from the client's own map of the Cluster.
+	followEvery = 250 * time.Millisecond
+	// seekEvery is how often a Cluster is looked for while there is no map of it.
+	seekEvery = time.Second
+)
 
 // followCluster gives each primary its own node. Until it first succeeds, the
 // node that asks through the Cluster client has every group.
@@ -24,7 +28,8 @@ func (s *Store) followCluster(first *node) {
 	for {
 		wait := followEvery
 		if !s.assignGroups(nodes) {
-			wait = s.pause
+			s.cluster.ReloadState(s.closing) // the client would keep an empty map for a minute
+			wait = seekEvery
 		}
 		select {
 		case <-time.After(wait):
@@ -34,10 +39,17 @@ func (s *Store) followCluster(first *node) {
 	}
 }
 
+// assignGroups reports whether the client has a map of the Cluster.
 func (s *Store) assignGroups(nodes map[redis.UniversalClient]*node) bool {
 	owners := map[*node]bool{}
 	for group := range Group(s.Groups()) {
 		client, err := s.cluster.MasterForKey(s.closing, s.Key("", group, ""))
+		if errors.Is(err, redis.ErrClusterTopologyUnhealthy) {
+			// The group stays with its failed primary until a replica has taken over.
+			owners[s.nodeOf(group)] = true
+			s.cluster.ReloadState(s.closing)
+			continue
+		}
 		if err != nil {
 			return false
 		}
@@ -54,7 +66,7 @@ func (s *Store) assignGroups(nodes map[redis.UniversalClient]*node) bool {
 			delete(nodes, client)
 			time.AfterFunc(s.timeout, n.retire) // after the trips that have picked it already
 		} else if n.paused.Load() {
-			s.cluster.ReloadState(context.Background()) // its replica may be taking over
+			s.cluster.ReloadState(s.closing) // its replica may be taking over
 		}
 	}
 	return true
