@@ -1,4 +1,4 @@
-// Package redistest runs a real Redis server for a test, and breaks it on request.
+// Package redistest runs real Redis servers for a test, and breaks them on request.
 package redistest
 
 import (
@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -23,6 +24,7 @@ type Server struct {
 	t       testing.TB
 	program string
 	args    []string
+	ready   string // what it logs once it listens
 	process *testenv.Process
 	client  *redis.Client
 }
@@ -31,13 +33,20 @@ type Server struct {
 // The args go to its command line, as in "--maxmemory", "2mb".
 func Start(t testing.TB, args ...string) *Server {
 	t.Helper()
+	return startWith(t, nil, args, "ready to accept connections")
+}
+
+// startWith puts mode first on the command line, where a configuration file must be.
+func startWith(t testing.TB, mode, args []string, ready string) *Server {
+	t.Helper()
 	s := &Server{
+		ready:   ready,
 		Addr:    testenv.FreeAddr(t),
 		t:       t,
 		program: testenv.Program(t, cmp.Or(os.Getenv("SLUICE_TEST_REDIS"), "redis-server")),
 	}
 	host, port, _ := net.SplitHostPort(s.Addr)
-	s.args = append([]string{"--bind", host, "--port", port, "--dir", t.TempDir(), "--save", ""}, args...)
+	s.args = slices.Concat(mode, []string{"--bind", host, "--port", port, "--dir", t.TempDir(), "--save", ""}, args)
 	s.start()
 	s.client = redis.NewClient(&redis.Options{Addr: s.Addr, ReadTimeout: testenv.Patience})
 	t.Cleanup(func() { _ = s.client.Close() })
@@ -49,7 +58,7 @@ func (s *Server) start() {
 	s.process = testenv.Start(s.t, exec.Command(s.program, s.args...))
 	// The log tells, where a PING would need the password or certificate that args may demand.
 	s.process.Await("it was ready", func() bool {
-		return strings.Contains(strings.ToLower(s.process.Output()), "ready to accept connections")
+		return strings.Contains(strings.ToLower(s.process.Output()), s.ready)
 	})
 }
 

@@ -1,0 +1,83 @@
+package redistest
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+)
+
+// MasterName is what the sentinels call the primary.
+const MasterName = "primary"
+
+// Sentinel is a primary, its replica, and three sentinels that watch them.
+type Sentinel struct {
+	// Primary and Replica are named for the roles that they start in.
+	Primary, Replica *Server
+	Sentinels        Servers
+}
+
+// StartSentinel returns once the sentinels could promote the replica.
+func StartSentinel(t testing.TB) *Sentinel {
+	t.Helper()
+	s := &Sentinel{Primary: Start(t, "--repl-diskless-sync-delay", "0")}
+	host, port, _ := net.SplitHostPort(s.Primary.Addr)
+	s.Replica = Start(t, "--replicaof", host, port)
+	s.Replica.awaitText("master_link_status:up", "info", "replication")
+
+	config := fmt.Appendf(nil, `sentinel monitor %[1]s %s %s 2
+sentinel down-after-milliseconds %[1]s 1500
+sentinel failover-timeout %[1]s 4000
+`, MasterName, host, port)
+	for range 3 {
+		path := filepath.Join(t.TempDir(), "sentinel.conf")
+		require.NoError(t, os.WriteFile(path, config, 0o600))
+		s.Sentinels = append(s.Sentinels, startWith(t, []string{path, "--sentinel"}, nil, "+monitor"))
+	}
+	for _, sentinel := range s.Sentinels {
+		sentinel.awaitText("slaves=1,sentinels=3", "info", "sentinel")
+	}
+	return s
+}
+
+// AwaitFailover waits until these sentinels name the replica as the primary.
+func (s *Sentinel) AwaitFailover(sentinels Servers) {
+	s.Replica.t.Helper()
+	for _, sentinel := range sentinels {
+		sentinel.awaitText("address="+s.Replica.Addr, "info", "sentinel")
+	}
+}
+
+// Servers are servers that belong together.
+type Servers []*Server
+
+// Addrs returns their addresses, with commas between.
+func (servers Servers) Addrs() string {
+	addrs := make([]string, len(servers))
+	for i, s := range servers {
+		addrs[i] = s.Addr
+	}
+	return strings.Join(addrs, ",")
+}
+
+// Do runs a command, and fails the test if the server refuses it.
+func (s *Server) Do(args ...any) *redis.Cmd {
+	s.t.Helper()
+	cmd := s.client.Do(s.t.Context(), args...)
+	require.NoError(s.t, cmd.Err(), "%v", args)
+	return cmd
+}
+
+// awaitText waits until a command's reply has the text in it.
+func (s *Server) awaitText(text string, command ...any) {
+	s.t.Helper()
+	s.process.Await("it reported "+text, func() bool {
+		reply, _ := s.client.Do(s.t.Context(), command...).Text()
+		return strings.Contains(reply, text)
+	})
+}
