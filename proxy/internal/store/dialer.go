@@ -22,11 +22,15 @@ type dialer struct {
 }
 
 func (d *dialer) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	var grace time.Duration
+	if deadline, ok := ctx.Deadline(); ok { // one redis.timeout away
+		grace = time.Until(deadline) / 5
+	}
 	stream, err := new(net.Dialer).DialContext(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}
-	plain := patientConn{socket.New(stream.(socket.Stream))}
+	plain := &patientConn{Conn: socket.New(stream.(socket.Stream)), grace: grace, opened: time.Now()}
 	c := &conn{Conn: plain, socket: plain, dialer: d, era: d.era.Load()}
 	if d.tls != nil {
 		config := d.tls.Clone()
@@ -58,17 +62,38 @@ func (c *conn) SyscallConn() (syscall.RawConn, error) {
 	return c.socket.SyscallConn()
 }
 
-// patientConn looks once more before it reports a timeout. Go fails a read
-// whose deadline has passed without trying it, so a process that was short of
-// CPU would blame Redis for a reply that is already there.
-type patientConn struct{ *socket.Conn }
+// patientConn tries once more before it reports a timeout. Go fails a read or
+// write whose deadline has passed without trying it, so a process that was short
+// of CPU would blame Redis for a reply that is there, or was never asked for.
+type patientConn struct {
+	*socket.Conn
+	// grace is the least time that Redis gets to answer, however late it was asked.
+	grace  time.Duration
+	opened time.Time
+	// wrote is the time from opened to the last write. Closing TLS writes, from any goroutine.
+	wrote atomic.Int64
+}
 
 const lastLook = time.Millisecond
 
-func (c patientConn) Read(p []byte) (int, error) {
+func (c *patientConn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	if errors.Is(err, os.ErrDeadlineExceeded) && c.SetWriteDeadline(time.Now().Add(lastLook)) == nil {
+		var rest int
+		rest, err = c.Conn.Write(p[n:])
+		n += rest
+	}
+	c.wrote.Store(int64(time.Since(c.opened)))
+	return n, err
+}
+
+func (c *patientConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if n == 0 && errors.Is(err, os.ErrDeadlineExceeded) && c.SetReadDeadline(time.Now().Add(lastLook)) == nil {
-		return c.Conn.Read(p)
+	if n == 0 && errors.Is(err, os.ErrDeadlineExceeded) {
+		waited := time.Since(c.opened) - time.Duration(c.wrote.Load())
+		if c.SetReadDeadline(time.Now().Add(max(lastLook, c.grace-waited))) == nil {
+			return c.Conn.Read(p)
+		}
 	}
 	return n, err
 }

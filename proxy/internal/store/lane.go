@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"runtime"
 	"sync"
 	"time"
@@ -123,6 +124,10 @@ func (l *lane) travel(asked []asking) (timedOut bool) {
 	commands := l.round.gather(asked)
 	start := time.Now()
 	l.node.execute(commands)
+	if l.neverLeft(commands) {
+		start = time.Now()
+		l.node.execute(commands)
+	}
 	took := time.Since(start)
 	store.metrics.observe(len(asked), took)
 
@@ -137,6 +142,18 @@ func (l *lane) travel(asked []asking) (timedOut bool) {
 	timedOut = took >= store.timeout && commands[len(commands)-1].Failed()
 	l.round.scatter()
 	return timedOut
+}
+
+// neverLeft reports whether this process was held up for a whole timeout before it took a
+// connection. go-redis then gives the context's own error, and with a connection idle it was
+// not waiting for a dial. On Cluster that error may also follow a send.
+func (l *lane) neverLeft(commands []*Command) bool {
+	for _, c := range commands {
+		if c.Err() != context.DeadlineExceeded { //nolint:errorlint // a wrapped one comes from the socket
+			return false
+		}
+	}
+	return l.node.store.cluster == nil && l.node.client.PoolStats().IdleConns > 0
 }
 
 // finish lets the questions' requests go on, and keeps what is still owed to Redis.
