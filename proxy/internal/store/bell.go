@@ -41,12 +41,13 @@ func (b *Bell) listen() {
 	subscription := b.store.client.Subscribe(context.Background(), b.channel)
 	defer subscription.Close()
 	for {
-		switch news, _ := subscription.Receive(context.Background()); news := news.(type) {
+		switch news, err := subscription.Receive(context.Background()); news := news.(type) {
 		case *redis.Subscription:
 			b.missed()
 		case *redis.Message:
 			b.rung(news.Payload)
 		default:
+			b.store.reportMissingRight(err)
 			return
 		}
 	}

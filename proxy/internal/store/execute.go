@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -28,7 +27,7 @@ func (n *node) execute(commands []*Command) {
 		migrating := false
 		for _, c := range commands {
 			switch err := c.Err(); {
-			case c.script != nil && errors.Is(err, redis.ErrNoScript):
+			case c.script != nil && redis.HasErrorPrefix(err, "NOSCRIPT"):
 				c.Args()[0], c.Args()[1] = "eval", c.script.source
 			case s.cluster != nil && err != nil && redirected(err):
 				client, migrating = s.cluster, migrating || redis.IsTryAgainError(err) // it follows redirects

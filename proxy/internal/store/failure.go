@@ -21,11 +21,24 @@ func (s *Store) outage(commands []*Command) error {
 			return c.Err()
 		}
 		if !redis.HasErrorPrefix(c.Err(), "WRONGTYPE") {
-			s.complaints.Do(func() { s.log.Warn("Redis refused a command", "command", c.Name(), "error", s.describe(c.Err())) })
+			s.complain("Redis refused a command", c.Err())
 		}
 	}
 	return nil
 }
+
+func (s *Store) complain(what string, err error) {
+	s.complaints.Do(func() { s.log.Warn(what, "error", s.describe(err)) })
+}
+
+// reportMissingRight is for errors that start no pause, and so would go unseen.
+func (s *Store) reportMissingRight(err error) {
+	if err != nil && meaningOf(err) == missingRight {
+		s.complain(missingRight, err)
+	}
+}
+
+const missingRight = "the Redis user lacks a right that Sluice needs"
 
 // diagnoses says what replies mean that a server cannot serve. Inside a script,
 // older servers give some of them no code, so they are known by their words.
@@ -34,7 +47,7 @@ var diagnoses = []struct {
 	signs   []string
 }{
 	{"Redis rejected the username or password", []string{"WRONGPASS", "NOAUTH", "ERR AUTH", "invalid password", "invalid username"}},
-	{"the Redis user lacks a right that Sluice needs", []string{"NOPERM", "ACL failure", "The user executing the script"}},
+	{missingRight, []string{"NOPERM", "ACL failure", "The user executing the script"}},
 	{"Redis is read-only", []string{"READONLY", "NOREPLICAS", "MISCONF"}},
 	{"Redis is out of memory", []string{"OOM "}},
 	{"Redis has no such database", []string{"DB index is out of range", "SELECT is not allowed"}},

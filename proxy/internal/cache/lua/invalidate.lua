@@ -4,7 +4,7 @@
 delete(KEYS[2])
 local ends, holder, after = KEYS[3], ARGV[1], tonumber(ARGV[2])
 if holder then
-  if type(redis.pcall('ZREMRANGEBYSCORE', ends, '-inf', integer(now))) ~= 'number' then
+  if type(try('ZREMRANGEBYSCORE', ends, '-inf', integer(now))) ~= 'number' then
     redis.call('UNLINK', ends) -- junk
   end
   if after == 0 then

@@ -8,6 +8,15 @@ local usage = KEYS[1]
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
+-- Calls a command on a key that may be junk. A missing right is still an error.
+local function try(...)
+  local reply = redis.pcall(...)
+  if type(reply) == 'table' and reply.err and not (reply.err:find('WRONGTYPE') or reply.err:find('integer')) then
+    error(reply)
+  end
+  return reply
+end
+
 local function integer(n)
   return string.format('%d', n)
 end
@@ -18,7 +27,7 @@ end
 
 local function used_bytes()
   local current = math.floor(now / SPAN)
-  local head = redis.pcall('HMGET', usage, 'total', 'swept')
+  local head = try('HMGET', usage, 'total', 'swept')
   local total, swept = tonumber(head[1]), tonumber(head[2])
   if not (total and swept and swept <= current) then
     redis.call('UNLINK', usage) -- absent, or junk
@@ -40,12 +49,12 @@ end
 
 local function count(key, size, ttl, sign)
   local bytes = integer(sign * (#key + size + KEY_OVERHEAD))
-  redis.pcall('HINCRBY', usage, 'total', bytes)
-  redis.pcall('HINCRBY', usage, span_of(ttl), bytes)
+  try('HINCRBY', usage, 'total', bytes)
+  try('HINCRBY', usage, span_of(ttl), bytes)
 end
 
 local function delete(key)
-  local ttl, size = redis.call('PTTL', key), redis.pcall('STRLEN', key)
+  local ttl, size = redis.call('PTTL', key), try('STRLEN', key)
   if redis.call('UNLINK', key) == 1 and ttl > 0 and type(size) == 'number' and redis.call('PTTL', usage) > 0 then
     count(key, size, ttl, -1)
   end

@@ -2,7 +2,7 @@
 -- KEYS: usage, the tag, its scheduled ends. ARGV: the group's room in bytes, a new version, milliseconds to last.
 
 local tag, fresh, ttl = KEYS[2], ARGV[2], tonumber(ARGV[3])
-local version = redis.pcall('GET', tag)
+local version = try('GET', tag)
 if type(version) ~= 'string' or #version ~= #fresh or string.byte(version) ~= string.byte(fresh) then
   version = false
 elseif redis.call('PTTL', tag) >= ttl then
@@ -13,7 +13,7 @@ if used_bytes() >= tonumber(ARGV[1]) and not version then
 end
 
 ttl = ttl + math.floor(ttl / 16) -- so that a busy tag is seldom extended
-local next_end = redis.pcall('ZRANGEBYSCORE', KEYS[3], integer(now + 1), '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
+local next_end = try('ZRANGEBYSCORE', KEYS[3], integer(now + 1), '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
 if next_end then
   ttl = math.min(ttl, next_end - now)
 end
