@@ -135,6 +135,8 @@ func (l *lane) travel(asked []asking) (timedOut bool) {
 	heldUp := took > store.timeout+max(store.timeout/4, 50*time.Millisecond)
 	if err := store.outage(commands); l.vital && !heldUp {
 		l.node.pauseIf(err)
+	} else {
+		store.reportMissingRight(err)
 	}
 	if !commands[0].Failed() {
 		l.node.inspect()
