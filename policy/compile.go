@@ -13,6 +13,7 @@ import (
 // compile builds the tries and checks the rules that span several keys. It also
 // runs after other problems, when any value may be missing.
 func (d *decoder) compile(p *Policy) {
+	p.Files = d.files
 	d.checkListeners(p)
 	limits := map[string]*Limit{}
 	for _, server := range p.Servers {

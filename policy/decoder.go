@@ -23,6 +23,7 @@ type decoder struct {
 	lookupEnv func(string) (string, bool)
 	problems  map[Problem]int // with the order of discovery; an aliased mistake counts once
 	defaults  map[string]*yaml.Node
+	files     []string // those that the policy names
 	budget    int
 	reports   int // repeated ones too
 }
@@ -31,7 +32,7 @@ func newDecoder(file string, lookupEnv func(string) (string, bool)) *decoder {
 	if lookupEnv == nil {
 		lookupEnv = func(string) (string, bool) { return "", false }
 	}
-	return &decoder{file, lookupEnv, map[Problem]int{}, map[string]*yaml.Node{}, nodeBudget, 0}
+	return &decoder{file: file, lookupEnv: lookupEnv, problems: map[Problem]int{}, defaults: map[string]*yaml.Node{}, budget: nodeBudget}
 }
 
 func (d *decoder) report(at position, format string, args ...any) {

@@ -37,7 +37,7 @@ func TestDefaults(t *testing.T) {
 	p := mustParse(t, "redis:\n"+withRoutes("{match: /, lock: {key: a}, limits: {name: a, rate: 1/s}}"))
 	assert.Equal(t, Redis{URL: "", Prefix: "sluice:", CacheSize: 256 << 20, Timeout: 500 * time.Millisecond, Pause: 10 * time.Second, OnFailure: Allow}, p.Redis)
 	assert.Equal(t, Admin{Listen: "127.0.0.1:9901"}, p.Admin)
-	assert.Equal(t, Log{slog.LevelInfo, ""}, p.Log)
+	assert.Equal(t, Log{Level: slog.LevelInfo, Format: ""}, p.Log)
 	route := p.Servers[0].Routes[0]
 	assert.Equal(t, time.Minute, route.Lock.Lease)
 	assert.Equal(t, Statuses{202}, route.Lock.HoldOn)
@@ -48,7 +48,7 @@ func TestDefaults(t *testing.T) {
 func TestDefaultsGiveWay(t *testing.T) {
 	t.Parallel()
 	p := mustParse(t, "log: {level: DEBUG, format: json}\n"+withRoutes("{match: /, lock: {key: a, hold_on: []}}"))
-	assert.Equal(t, Log{slog.LevelDebug, "json"}, p.Log)
+	assert.Equal(t, Log{Level: slog.LevelDebug, Format: "json"}, p.Log)
 	assert.Empty(t, p.Servers[0].Routes[0].Lock.HoldOn)
 }
 

@@ -12,12 +12,15 @@ import (
 
 // Policy is a whole policy file.
 type Policy struct {
-	Redis   Redis
-	Admin   Admin
-	Log     Log
-	Memory  Memory
-	Servers []*Server // in the file's order
+	Redis    Redis
+	Admin    Admin
+	Log      Log
+	Memory   Memory
+	Shutdown Shutdown
+	Servers  []*Server // in the file's order
 
+	// Files are the certificates and keys that the policy names.
+	Files []string
 	// LongestWait is the longest that any limit or lock holds a request.
 	LongestWait time.Duration
 
@@ -30,6 +33,7 @@ func (p *Policy) fields() []field {
 		optional("admin", "The listener for probes, metrics and lock callbacks.", &p.Admin, inline[Admin](), "{}"),
 		optional("log", "What is logged, and in which form.", &p.Log, inline[Log](), "{}"),
 		optional("memory", "Bounds on what one process holds.", &p.Memory, inline[Memory](), "{}"),
+		optional("shutdown", "What follows SIGTERM.", &p.Shutdown, inline[Shutdown](), "{}"),
 		required("servers", "The proxy's listeners, by name.", &p.Servers, serversKind),
 	}
 }
@@ -51,12 +55,24 @@ func (a *Admin) fields() []field {
 type Log struct {
 	Level  slog.Level
 	Format string // "text", "json", or empty to choose by the output
+	Access bool
 }
 
 func (l *Log) fields() []field {
 	return []field{
 		optional("level", "The least severe level that is logged.", &l.Level, levelKind, "info"),
 		optional("format", "The form of log lines; by default text on a terminal and JSON otherwise.", &l.Format, enum("text", "json"), unset),
+		optional("access", "Whether to log a line for each request.", &l.Access, boolKind, "false"),
+	}
+}
+
+// Shutdown says how a process ends.
+type Shutdown struct{ Delay, Timeout time.Duration }
+
+func (s *Shutdown) fields() []field {
+	return []field{
+		optional("delay", "How long to keep serving after /readyz has begun to fail.", &s.Delay, durationKind(0), "0s"),
+		optional("timeout", "How long requests under way then have to finish.", &s.Timeout, durationKind(0), "25s"),
 	}
 }
 

@@ -79,5 +79,6 @@ var fileKind = kind[string]{shape{form: scalarForm, example: "tls/server.pem"}, 
 	if ok && !filepath.IsAbs(path) {
 		path = filepath.Join(filepath.Dir(d.file), path)
 	}
+	d.files = append(d.files, path)
 	return path, ok
 }}

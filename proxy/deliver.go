@@ -24,7 +24,7 @@ func (r *request) deliver() {
 	r.missPermits.Describe(&answer.Fields, &r.arena)
 	r.addCORS()
 	// Counted first, so that whoever has the answer finds it in the metrics.
-	r.routeMetrics().observe(answer.Status, time.Since(r.arrived))
+	r.routeMetrics().observe(answer.Status, r.outcome(), time.Since(r.arrived))
 
 	if answer.Status == http.StatusSwitchingProtocols {
 		r.client.Switch(answer, r.tunnel())

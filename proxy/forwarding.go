@@ -15,6 +15,7 @@ func (r *request) forward() {
 	r.prepareCall()
 	r.sent = true // in case of a panic
 	answer, failure := r.exchange.Do(&r.call)
+	r.endCallSpan(answer, failure)
 	if failure == nil {
 		if !answer.Fields.Has("Date") {
 			answer.Fields.Add("Date", message.Date(r.arrived))
@@ -26,12 +27,22 @@ func (r *request) forward() {
 		}
 	}
 	if failure != nil {
-		r.sent = failure.Sent
+		r.sent, r.failed = failure.Sent, failure.ByUpstream()
 		r.noteFailure(failure)
 		r.refuse(failure.Problem)
 		return
 	}
 	r.answer, r.heard = answer, true
+}
+
+func (r *request) endCallSpan(answer *message.Response, failure *forward.Failure) {
+	switch {
+	case r.span == nil:
+	case failure != nil:
+		r.span.EndCall(r.in.Method, 0, failure.Problem)
+	default:
+		r.span.EndCall(r.in.Method, answer.Status, nil)
+	}
 }
 
 // prepareCall builds the upstream's request. Sluice's own fields go in after
@@ -43,7 +54,11 @@ func (r *request) prepareCall() {
 	} else {
 		clientip.DropForwarding(&fields, r.site.ClientIPHeader)
 	}
-	r.trace.Pass(&fields)
+	if r.span != nil {
+		r.span.StartCall(r.in.Method, &fields)
+	} else {
+		r.trace.Pass(&fields)
+	}
 	if r.cached {
 		r.lookup.Rewrite(&fields)
 	}

@@ -2,8 +2,6 @@ package proxy
 
 import (
 	"cmp"
-	"context"
-	"log/slog"
 	"net/http"
 	"time"
 
@@ -23,7 +21,7 @@ type permits struct {
 // askLimits claims a permit from each limit of each matching route. It reports
 // false if the claim is already known to be refused.
 func (r *request) askLimits() bool {
-	r.eachLimit(func(rule *limit.Rule, key []byte) {
+	r.eachLimit(func(rule *limit.Rule, key []byte, _ policy.Match) {
 		if rule.OnlyMisses {
 			r.missPermits.Add(rule, key)
 		} else if !r.inBackground {
@@ -34,7 +32,7 @@ func (r *request) askLimits() bool {
 }
 
 // eachLimit visits the limits that count the request, each at its tier and with its key.
-func (r *request) eachLimit(visit func(rule *limit.Rule, key []byte)) {
+func (r *request) eachLimit(visit func(rule *limit.Rule, key []byte, m policy.Match)) {
 	preflight := r.isPreflight()
 	for _, m := range r.matches {
 		for _, rule := range r.site.routes[m.Route.Index].limits {
@@ -43,7 +41,7 @@ func (r *request) eachLimit(visit func(rule *limit.Rule, key []byte)) {
 			}
 			r.ipv6Prefix = cmp.Or(rule.IPv6Prefix, r.site.IPv6Prefix)
 			key := r.arena.Keep(rule.Key.AppendKey(r.arena.Room(), r.scope(m)))
-			visit(r.tierOf(rule, m), key)
+			visit(r.tierOf(rule, m), key, m)
 		}
 	}
 	r.ipv6Prefix = r.site.IPv6Prefix
@@ -82,12 +80,5 @@ func (r *request) applyLimits(p *permits) {
 		r.refuse(verdict.RefusedBy.Problem)
 	}
 	r.answer.Fields.Add("Retry-After", r.arena.Int(message.Seconds(verdict.RetryAfter)))
-	r.logRefusal("limit", verdict.RefusedBy.Name, verdict.Key)
-}
-
-func (r *request) logRefusal(kind, name string, key []byte) {
-	if r.log.Enabled(context.Background(), slog.LevelDebug) {
-		r.log.Debug("request refused", "trace_id", string(r.trace.ID), "status", r.answer.Status,
-			"client", r.address.String(), kind, name, "key", string(key))
-	}
+	r.noteRefusal("limit", verdict.RefusedBy.Name, verdict.Key)
 }

@@ -31,11 +31,11 @@ func (r *request) takeLock() {
 		r.held = &heldLock{spec, token, stopRenewing}
 	case errors.Is(err, lock.ErrHeld):
 		r.refuse(r.site.routes[m.Route.Index].locked)
-		r.logRefusal("lock", spec.Key.String(), key)
+		r.noteRefusal("lock", spec.Key.String(), key)
 	case spec.OnFailure != policy.Allow:
 		r.refuse(errUnchecked)
 		r.answer.Fields.AddString("Retry-After", "1")
-		r.logRefusal("lock", spec.Key.String(), key)
+		r.noteRefusal("lock", spec.Key.String(), key)
 	}
 }
 

@@ -9,7 +9,11 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/sluice-proxy/sluice/internal/adminapi"
 	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy/internal/admin"
 	"github.com/sluice-proxy/sluice/proxy/internal/cache"
@@ -18,44 +22,47 @@ import (
 	"github.com/sluice-proxy/sluice/proxy/internal/listen"
 	"github.com/sluice-proxy/sluice/proxy/internal/lock"
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
+	"github.com/sluice-proxy/sluice/proxy/internal/trace"
 )
 
 // Proxy is a running Sluice.
 type Proxy struct {
 	log     *slog.Logger
 	metrics *metrics
+	tracer  *trace.Tracer // nil unless spans are exported
+	started time.Time
 
 	redis   *store.Store // nil when running from memory
 	limiter *limit.Limiter
 	locker  *lock.Locker
 	cache   *cache.Cache
 
-	policy               atomic.Pointer[policy.Policy]
-	servers              []*server
-	admin                *admin.Server
-	stopping             atomic.Bool
-	stopped              chan struct{}
 	polls, revalidations background
+
+	policy  atomic.Pointer[policy.Policy]
+	servers []*server
+	admin   *admin.Server
+
+	reloading  sync.Mutex
+	lastReload atomic.Pointer[adminapi.Reload]
+	stopping   atomic.Bool
+	stopped    chan struct{}
 }
 
 // Start serves a policy. Every listener is bound when it returns.
 func Start(config *policy.Policy, log *slog.Logger) (_ *Proxy, err error) {
-	p := &Proxy{log: log, metrics: newMetrics(), stopped: make(chan struct{})}
-	p.policy.Store(config)
-	registry := p.metrics.registry
+	var redis *store.Store
+	metrics := newMetrics()
 	if !config.Redis.InMemory() {
-		if p.redis, err = store.New(config.Redis, log, registry); err != nil {
+		if redis, err = store.New(config.Redis, log, metrics.registry); err != nil {
 			return nil, err
 		}
 	}
-	lines := line.New(p.redis, config.Memory.Waiters)
-	p.limiter = limit.New(p.redis, lines, int(config.Memory.LimitKeys), registry)
-	p.locker = lock.New(p.redis, lines, int(config.Memory.LimitKeys), registry)
-	p.locker.Announce.Store(config.LongestWait > 0)
-	p.polls, p.revalidations = p.newBackground(maxPolls), p.newBackground(maxRevalidations)
-	p.cache = cache.New(p.redis, cache.Sizes{Memory: config.Memory.Cache, Redis: config.Redis.CacheSize}, registry)
-
-	if err := p.listen(config); err != nil {
+	p := assemble(config, redis, metrics, log)
+	if p.tracer, err = trace.NewTracer(log); err == nil {
+		err = p.listen(config)
+	}
+	if err != nil {
 		return nil, errors.Join(err, p.Shutdown(context.Background()))
 	}
 	for _, s := range p.servers {
@@ -67,28 +74,56 @@ func Start(config *policy.Policy, log *slog.Logger) (_ *Proxy, err error) {
 	return p, nil
 }
 
+func assemble(config *policy.Policy, redis *store.Store, metrics *metrics, log *slog.Logger) *Proxy {
+	lines, maxKeys := line.New(redis, config.Memory.Waiters), int(config.Memory.LimitKeys)
+	p := &Proxy{
+		log:     log,
+		metrics: metrics,
+		started: time.Now(),
+		redis:   redis,
+		limiter: limit.New(redis, lines, maxKeys, metrics.registry),
+		locker:  lock.New(redis, lines, maxKeys, metrics.registry),
+		cache:   cache.New(redis, cache.Sizes{Memory: config.Memory.Cache, Redis: config.Redis.CacheSize}, metrics.registry),
+		stopped: make(chan struct{}),
+	}
+	p.polls, p.revalidations = p.newBackground(maxPolls), p.newBackground(maxRevalidations)
+	p.adopt(config)
+	return p
+}
+
 func (p *Proxy) listen(config *policy.Policy) (err error) {
 	for _, settings := range config.Servers {
-		s := &server{proxy: p}
-		site, err := p.compile(config, settings)
-		if err == nil {
-			s.site.Store(site)
-			s.listener, err = listen.Open(s, p.log)
-		}
+		certs, err := loadCertificates(settings)
 		if err != nil {
-			return fmt.Errorf("server %s: %w", settings.Name, err)
+			return err
+		}
+		s := &server{proxy: p}
+		s.site.Store(p.compile(config, settings, certs))
+		if s.listener, err = listen.Open(s, p.log); err != nil {
+			return fmt.Errorf("servers.%s.listen: %w", settings.Name, err)
 		}
 		p.servers = append(p.servers, s)
 	}
-	if p.admin, err = admin.Open(config.Admin, controls{p}, p.metrics.registry, p.log); err != nil {
-		return fmt.Errorf("admin: %w", err)
+	if p.admin, err = admin.Open(config.Admin, &controls{Proxy: p}, p.metrics.registry, p.log); err != nil {
+		return fmt.Errorf("admin.listen: %w", err)
 	}
 	return nil
 }
 
+// Metrics is where to register more metrics for /metrics.
+func (p *Proxy) Metrics() prometheus.Registerer { return p.metrics.registry }
+
+// Withdraw fails /readyz and has clients take their next requests elsewhere, while all are still served.
+func (p *Proxy) Withdraw() {
+	p.stopping.Store(true)
+	for _, s := range p.servers {
+		s.listener.Drain()
+	}
+}
+
 // Shutdown stops listening and lets the requests under way finish. When ctx ends it cuts them off.
 func (p *Proxy) Shutdown(ctx context.Context) error {
-	p.stopping.Store(true)
+	p.Withdraw()
 	errs := make([]error, len(p.servers))
 	var draining sync.WaitGroup
 	for i, s := range p.servers {
@@ -100,6 +135,7 @@ func (p *Proxy) Shutdown(ctx context.Context) error {
 	if p.admin != nil {
 		errs = append(errs, p.admin.Close())
 	}
+	p.tracer.Close()
 	if p.redis != nil {
 		errs = append(errs, p.redis.Close())
 	}

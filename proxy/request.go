@@ -18,10 +18,12 @@ import (
 // Handle implements listen.Handler. It is the whole life of a request.
 func (s *server) Handle(in *message.Request, client message.Responder) {
 	r := s.begin(in, client)
+	r.span = r.tracer.Start(&r.trace, in.Fields)
 	defer r.end()
 	r.findAnswer()
 	r.settle()
 	r.deliver()
+	r.record()
 }
 
 // findAnswer runs the phases in order, until one of them has the answer.
@@ -97,6 +99,10 @@ type progress struct {
 	answer      *message.Response
 	problem     *message.Problem // if the answer is one
 	tail        *tail
+	refusal     refusal
+	// failed is whether a problem came of a failure, not of a refusal.
+	failed bool
+	span   *trace.Span // nil unless spans are exported
 }
 
 var requests = sync.Pool{New: func() any { return new(request) }}
@@ -135,5 +141,6 @@ func (r *request) surviveAPanic() {
 	if cause := recover(); cause != nil {
 		r.log.Error("panic in a request", "trace_id", string(r.trace.ID), "panic", cause, "stack", string(debug.Stack()))
 		r.refuse(errPanic)
+		r.failed = true
 	}
 }

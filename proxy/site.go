@@ -1,8 +1,10 @@
 package proxy
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
+	"strings"
 	"sync/atomic"
 
 	"github.com/sluice-proxy/sluice/policy"
@@ -59,24 +61,33 @@ type upstream struct {
 	ownHost bool
 }
 
-func (p *Proxy) compile(config *policy.Policy, settings *policy.Server) (s *site, err error) {
-	s = &site{Server: settings, policy: config, routes: make([]route, len(settings.Routes)), unrouted: p.metrics.forRoute(settings.Name, "none")}
+// certificates is what a server's TLS files hold.
+type certificates struct{ listener, upstream *tls.Config }
+
+func loadCertificates(settings *policy.Server) (c certificates, err error) {
 	if settings.TLS != nil {
-		if s.tls, err = settings.TLS.Config(); err != nil {
-			return nil, fmt.Errorf("tls: %w", err)
+		if c.listener, err = settings.TLS.Config(); err != nil {
+			return c, fmt.Errorf("servers.%s.tls: %w", settings.Name, err)
 		}
-		s.tls.NextProtos = listen.Protocols
+		c.listener.NextProtos = listen.Protocols
 	}
-	upstreamTLS, err := settings.UpstreamTLS.Config()
-	if err != nil {
-		return nil, fmt.Errorf("upstream_tls: %w", err)
+	if c.upstream, err = settings.UpstreamTLS.Config(); err != nil {
+		return c, fmt.Errorf("servers.%s.upstream_tls: %w", settings.Name, err)
+	}
+	return c, nil
+}
+
+func (p *Proxy) compile(config *policy.Policy, settings *policy.Server, certs certificates) *site {
+	s := &site{
+		Server: settings, policy: config, tls: certs.listener,
+		routes: make([]route, len(settings.Routes)), unrouted: p.metrics.forRoute(settings.Name, "none"),
 	}
 	upstreams := map[string]*upstream{} // routes that name the same URLs share connections
 	upstreamFor := func(urls policy.Upstream) *upstream {
-		name := fmt.Sprint(urls)
+		name := strings.Trim(fmt.Sprint(urls), "[]")
 		if upstreams[name] == nil {
 			ownHost := settings.HostHeader == "upstream" || settings.HostHeader == "" && urls.Secure()
-			upstreams[name] = &upstream{forward.NewUpstream(urls, upstreamTLS), name, ownHost}
+			upstreams[name] = &upstream{forward.NewUpstream(urls, cmp.Or(certs.upstream, new(tls.Config))), name, ownHost}
 		}
 		return upstreams[name]
 	}
@@ -98,5 +109,5 @@ func (p *Proxy) compile(config *policy.Policy, settings *policy.Server) (s *site
 			r.upstream = upstreamFor(spec.Upstream)
 		}
 	}
-	return s, nil
+	return s
 }

@@ -12,6 +12,13 @@ import (
 type commands struct {
 	Run     runCommand     `cmd:"" help:"Serve a policy."`
 	Check   checkCommand   `cmd:"" help:"Report every problem in a policy."`
+	Explain explainCommand `cmd:"" help:"Show what a policy makes of one request."`
+	Top     topCommand     `cmd:"" help:"Show the keys most refused in the last 5 minutes, over all replicas."`
+	Reset   resetCommand   `cmd:"" help:"Give a key its whole budget back."`
+	Purge   purgeCommand   `cmd:"" help:"Drop cache entries."`
+	Locks   locksCommand   `cmd:"" help:"List the locks that are held."`
+	Unlock  unlockCommand  `cmd:"" help:"Free a lock."`
+	Health  healthCommand  `cmd:"" help:"Exit 0 if a running Sluice is alive."`
 	Version versionCommand `cmd:"" help:"Print the build."`
 }
 

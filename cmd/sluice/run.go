@@ -9,47 +9,96 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/term"
 
+	"github.com/sluice-proxy/sluice/internal/logs"
 	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy"
 )
 
 type runCommand struct {
 	Policy string `arg:"" help:"The policy file."`
+
+	config *policy.Policy
+	level  slog.LevelVar
+	log    *slog.Logger
+	proxy  *proxy.Proxy
+	watch  watch
 }
 
-const drainTime = 25 * time.Second
+func (c *runCommand) Run() (err error) {
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Ignore(syscall.SIGPIPE) // a log reader that goes away must not take the proxy with it
+	if c.config, err = c.load(); err != nil {
+		return err
+	}
+	queue := logs.NewQueue(os.Stderr)
+	defer queue.Close()
+	c.startLog(queue)
+	if c.proxy, err = proxy.Start(c.config, c.log); err != nil {
+		return err
+	}
+	c.proxy.Metrics().MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{
+		Name: "sluice_log_lines_dropped_total",
+		Help: "Log lines dropped because the log was read too slowly.",
+	}, func() float64 { return float64(queue.Dropped()) }))
 
-func (c *runCommand) Run() error {
+	for look := time.Tick(watchEvery); ; {
+		select {
+		case <-look:
+			if c.watch.changed() {
+				c.reload()
+			}
+		case received := <-signals:
+			if received != syscall.SIGHUP {
+				signal.Reset(os.Interrupt) // a second Ctrl-C ends the process at once
+				return c.shutDown()
+			}
+			c.reload()
+		}
+	}
+}
+
+func (c *runCommand) startLog(queue *logs.Queue) {
+	c.level.Set(c.config.Log.Level)
+	options := &slog.HandlerOptions{Level: &c.level}
+	if format := c.config.Log.Format; format == "text" || format == "" && term.IsTerminal(int(os.Stderr.Fd())) {
+		c.log = slog.New(slog.NewTextHandler(queue, options))
+	} else {
+		c.log = slog.New(slog.NewJSONHandler(queue, options))
+	}
+}
+
+// load notes each file's state before it is read, so that no change goes unseen.
+func (c *runCommand) load() (*policy.Policy, error) {
+	c.watch.note(c.Policy)
 	config, err := policy.Load(c.Policy)
-	if err != nil {
-		return err
+	if err == nil {
+		c.watch.note(config.Files...)
 	}
-	stopping, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer restoreSignals()
-	log := newLogger(config.Log)
-	running, err := proxy.Start(config, log)
-	if err != nil {
-		return err
-	}
-	<-stopping.Done()
-	restoreSignals() // a second signal ends the process at once
-
-	log.Info("shutting down")
-	drain, cancel := context.WithTimeout(context.Background(), drainTime)
-	defer cancel()
-	if err = running.Shutdown(drain); errors.Is(err, context.DeadlineExceeded) {
-		log.Warn("requests that were still under way were cut off")
-		return nil
-	}
-	return err
+	return config, err
 }
 
-func newLogger(config policy.Log) *slog.Logger {
-	options := &slog.HandlerOptions{Level: config.Level}
-	if config.Format == "text" || config.Format == "" && term.IsTerminal(int(os.Stderr.Fd())) {
-		return slog.New(slog.NewTextHandler(os.Stderr, options))
+func (c *runCommand) reload() {
+	var next *policy.Policy
+	if c.proxy.Reload(func() (_ *policy.Policy, err error) { next, err = c.load(); return next, err }) == nil {
+		c.config = next
+		c.level.Set(next.Log.Level)
 	}
-	return slog.New(slog.NewJSONHandler(os.Stderr, options))
+}
+
+func (c *runCommand) shutDown() error {
+	c.log.Info("shutting down")
+	c.proxy.Withdraw()
+	time.Sleep(c.config.Shutdown.Delay)
+	drain, cancel := context.WithTimeout(context.Background(), c.config.Shutdown.Timeout)
+	defer cancel()
+	if err := c.proxy.Shutdown(drain); errors.Is(err, context.DeadlineExceeded) {
+		c.log.Warn("shutdown.timeout has passed, and the connections still open were cut off")
+	} else if err != nil {
+		c.log.Warn("shutting down was not clean", "error", err)
+	}
+	return nil
 }

@@ -3,16 +3,13 @@ package main
 import (
 	"fmt"
 	"runtime"
-	"runtime/debug"
+
+	"github.com/sluice-proxy/sluice/internal/build"
 )
 
 type versionCommand struct{}
 
 func (versionCommand) Run() error {
-	version := "(devel)"
-	if build, ok := debug.ReadBuildInfo(); ok {
-		version = build.Main.Version
-	}
-	fmt.Printf("sluice %s %s %s/%s\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	fmt.Printf("sluice %s %s %s/%s\n", build.Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return nil
 }

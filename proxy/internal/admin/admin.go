@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/sluice-proxy/sluice/internal/adminapi"
 	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
 )
@@ -21,6 +22,11 @@ type Controls interface {
 	Ready() bool
 	// Token returns the current admin.token.
 	Token() string
+	Status() adminapi.Status
+	Top(n int) ([]adminapi.Refusal, *message.Problem)
+	Reset(limit, key string) *message.Problem
+	Locks(n int) (adminapi.Locks, *message.Problem)
+	Unlock(key string) *message.Problem
 	Purge(Purge) *message.Problem
 	EndLock(token string) *message.Problem
 	RenewLock(token string) *message.Problem
@@ -47,6 +53,11 @@ func Open(config policy.Admin, controls Controls, metrics prometheus.Gatherer, l
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	mux.Handle("DELETE /locks/{token}", callback(controls.EndLock))
 	mux.Handle("PUT /locks/{token}", callback(controls.RenewLock))
+	mux.Handle("GET /status", s.guard(s.status))
+	mux.Handle("GET /top", s.guard(listing(20, controls.Top)))
+	mux.Handle("POST /reset", s.guard(s.reset))
+	mux.Handle("GET /locks", s.guard(listing(1000, controls.Locks)))
+	mux.Handle("POST /unlock", s.guard(s.unlock))
 	mux.Handle("POST /purge", s.guard(s.purge))
 	mux.Handle("GET /debug/pprof/", s.guard(pprof.Index))
 	mux.Handle("GET /debug/pprof/profile", s.guard(pprof.Profile))

@@ -70,7 +70,7 @@ func (l *Limiter) Decide(trip *store.Trip, c *Claim) (verdict Verdict) {
 			refuser = l.sleep(trip, c, slowest)
 		}
 	}
-	c.count(refuser, verdict.Waited)
+	l.count(c, refuser, verdict.Waited)
 	if refuser != nil {
 		verdict.RefusedBy, verdict.Key, verdict.RetryAfter = refuser.rule, refuser.key, refuser.retryAfter()
 		verdict.Unavailable = !refuser.answered
@@ -157,11 +157,12 @@ func (l *Limiter) sleep(trip *store.Trip, c *Claim, slowest *op) (refuser *op) {
 	return nil
 }
 
-func (c *Claim) count(refuser *op, waited bool) {
+func (l *Limiter) count(c *Claim, refuser *op, waited bool) {
 	for i := range c.ops {
 		switch o := &c.ops[i]; {
 		case o == refuser || o.lacksPermit():
 			o.rule.refused.Inc()
+			l.top.count(o)
 		case refuser != nil:
 		case !o.answered:
 			o.rule.unchecked.Inc()

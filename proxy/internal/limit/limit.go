@@ -31,6 +31,7 @@ type Limiter struct {
 	local     *memory
 	lines     *line.Lines
 	refusals  refusals
+	top       top
 	decisions *prometheus.CounterVec
 	rules     atomic.Uint32
 
@@ -49,8 +50,9 @@ func New(redis *store.Store, lines *line.Lines, maxKeys int, registry prometheus
 			Help: "Decisions of each limit.",
 		}, []string{"limit", "decision"}),
 	}
-	if l.storage = l.local; redis != nil {
-		l.storage = newRedisStorage(redis, nil)
+	l.storage, l.top.ranking = l.local, &memoryRanking{minutes: map[int64]tally{}}
+	if redis != nil {
+		l.storage, l.top.ranking = newRedisStorage(redis, nil), redisRanking{redis}
 	}
 	return l
 }

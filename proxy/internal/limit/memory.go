@@ -57,6 +57,9 @@ func (m *memory) decide(ops []op, local bool) {
 			continue
 		}
 		o := &ops[i]
+		if o.action == reset {
+			s.meter = newMeter(o.rule.budget.algorithm)
+		}
 		if o.action >= refund {
 			s.refund(o, now)
 			m.reschedule(s)
@@ -67,7 +70,7 @@ func (m *memory) decide(ops []op, local bool) {
 		}
 	}
 	for i, s := range m.found {
-		if o := &ops[i]; s != nil && admitted && o.action != refund && !o.lacksPermit() {
+		if o := &ops[i]; s != nil && admitted && o.action != refund && o.action != reset && !o.lacksPermit() {
 			at := now + o.delay
 			if o.action == take && o.rule.wait > 0 {
 				at = start

@@ -16,6 +16,8 @@ const (
 	renew
 	// forfeit gives back all the concurrent permits with the op's stamp.
 	forfeit
+	// reset gives back every permit.
+	reset
 )
 
 // op is one thing to do to one key's state, and then its outcome.

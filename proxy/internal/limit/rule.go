@@ -81,6 +81,14 @@ func shareRetention(rules []*Rule) {
 	}
 }
 
+// String returns the rule's rate as a policy would write it.
+func (r *Rule) String() string {
+	if r.Concurrent > 0 {
+		return fmt.Sprint(r.count, " at once")
+	}
+	return policy.Rate{Count: r.count, Period: r.budget.period.duration()}.String() + " " + string(r.Algorithm)
+}
+
 // Tier returns the rule for a value of the tiers' template, or nil if it has no tier.
 func (r *Rule) Tier(value []byte) *Rule { return r.tiers[string(value)] }
 

@@ -33,6 +33,7 @@ type storage interface {
 	attach(trip *store.Trip, token *Token, tags []byte)
 	// release frees the lock now or, after ErrUnavailable, as soon as it can.
 	release(*store.Trip, *Token) error
+	list(limit int) (held []Held, more bool, err error)
 }
 
 // Locker holds all locks. It outlives any one policy.

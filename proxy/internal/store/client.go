@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 
 	"github.com/redis/go-redis/v9"
@@ -44,10 +43,8 @@ func (s *Store) connect(config policy.Redis) (name string, err error) {
 		WriteTimeout:          config.Timeout,
 		PoolTimeout:           config.Timeout,
 	}
-	if config.TLS != nil {
-		if s.dialer.tls, err = config.TLS.Config(); err != nil {
-			return "", fmt.Errorf("redis.tls: %w", err)
-		}
+	if err := s.LoadTLS(config.TLS); err != nil {
+		return "", err
 	}
 	defer func() { s.secrets = []string{options.Password, options.SentinelPassword} }()
 
@@ -64,7 +61,7 @@ func (s *Store) connect(config policy.Redis) (name string, err error) {
 		s.client = redis.NewFailoverClient(options.Failover())
 		return sentinel.Master, nil
 	case config.Cluster != nil:
-		options.Addrs, options.TLSConfig = config.Cluster, s.dialer.tls // so that it picks nodes' TLS ports
+		options.Addrs, options.TLSConfig = config.Cluster, s.dialer.tls.Load() // so that it picks nodes' TLS ports
 		clusterOptions := options.Cluster()
 		clusterOptions.DisableRoutingPolicies = true
 		s.cluster = redis.NewClusterClient(clusterOptions)
@@ -78,7 +75,7 @@ func (s *Store) connect(config policy.Redis) (name string, err error) {
 	}
 	options.Addrs, options.DB = []string{parsed.Addr}, parsed.DB
 	options.Username, options.Password = cmp.Or(config.Username, parsed.Username), cmp.Or(config.Password, parsed.Password)
-	s.dialer.tls = cmp.Or(s.dialer.tls, parsed.TLSConfig)
+	s.dialer.tls.CompareAndSwap(nil, parsed.TLSConfig)
 	single := options.Simple()
 	single.Network = parsed.Network
 	s.client = redis.NewClient(single)

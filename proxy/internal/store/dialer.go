@@ -4,21 +4,36 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy/internal/socket"
 )
 
 // dialer opens connections to Redis.
 type dialer struct {
-	tls *tls.Config
+	tls atomic.Pointer[tls.Config]
 	// era changes with each pause. A connection from before it may be dead
 	// without a sign, or lead to a primary that no longer is one.
 	era atomic.Uint32
+}
+
+// LoadTLS reads the files that new connections will use, if there are any.
+func (s *Store) LoadTLS(settings *policy.ClientTLS) error {
+	if settings == nil {
+		return nil
+	}
+	config, err := settings.Config()
+	if err != nil {
+		return fmt.Errorf("redis.tls: %w", err)
+	}
+	s.dialer.tls.Store(config)
+	return nil
 }
 
 func (d *dialer) dial(ctx context.Context, network, address string) (net.Conn, error) {
@@ -32,8 +47,7 @@ func (d *dialer) dial(ctx context.Context, network, address string) (net.Conn, e
 	}
 	plain := &patientConn{Conn: socket.New(stream.(socket.Stream)), grace: grace, opened: time.Now()}
 	c := &conn{Conn: plain, socket: plain, dialer: d, era: d.era.Load()}
-	if d.tls != nil {
-		config := d.tls.Clone()
+	if config := d.tls.Load().Clone(); config != nil {
 		if config.ServerName == "" {
 			config.ServerName, _, _ = net.SplitHostPort(address)
 		}

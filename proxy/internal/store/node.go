@@ -16,6 +16,7 @@ type node struct {
 	client       redis.UniversalClient
 	quick, aside *lane
 	paused       atomic.Bool
+	failure      atomic.Pointer[string] // the cause of the last pause
 	// inspected is whether the server's settings have been looked at.
 	inspected atomic.Bool
 
@@ -46,6 +47,7 @@ func (n *node) sitOut(cause error) {
 	defer s.metrics.paused.Dec()
 	for cause != nil {
 		s.metrics.pauses.Inc()
+		n.failure.Store(new(s.diagnose(cause) + ": " + s.describe(cause)))
 		s.log.Warn(s.diagnose(cause)+"; leaving it alone for a pause", "redis", n.address, "pause", s.pause.String(), "error", s.describe(cause))
 		select {
 		case <-time.After(s.pause):

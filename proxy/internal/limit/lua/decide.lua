@@ -57,7 +57,7 @@ while cursor <= plan_size do
       local values = hash.values
       local value = values[field]
       if action >= REFUND then
-        value = hash.refund(value, hash, count, stamp, capacity, action == FORFEIT)
+        value = action == RESET and value and '' or hash.refund(value, hash, count, stamp, capacity, action == FORFEIT)
         values[field] = value
       end
       local waits = wait > 0 and action == TAKE

@@ -14,7 +14,7 @@ local HASH = '<BddH' -- algorithm, period, retention, number of fields
 local OP = '<BBHHdddd' -- action, whether the next op is decided with it, hash, field, count, capacity, wait, stamp
 local OUTCOME = 'dddd' -- delay, remaining, reset, stamp
 local GENERATION = '<dd' -- start, expiry
-local TAKE, REFUND, RENEW, FORFEIT = 0, 2, 3, 4 -- 1 is a take that refuses nothing
+local TAKE, REFUND, RENEW, FORFEIT, RESET = 0, 2, 3, 4, 5 -- 1 is a take that refuses nothing
 
 local pack, read, sub, call, ARGV = struct.pack, struct.unpack, string.sub, redis.call, ARGV
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max

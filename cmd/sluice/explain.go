@@ -1,0 +1,119 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/sluice-proxy/sluice/policy"
+	"github.com/sluice-proxy/sluice/proxy"
+)
+
+type explainCommand struct {
+	Policy string     `arg:"" help:"The policy file."`
+	Method string     `arg:"" help:"The request's method."`
+	URL    string     `arg:"" name:"url" help:"The request's URL, or only its path and query."`
+	Header []string   `short:"H" sep:"none" placeholder:"'Name: value'" help:"A request header."`
+	From   netip.Addr `default:"127.0.0.1" placeholder:"IP" help:"The address that the connection comes from."`
+	Server string     `help:"The server to ask, if the URL's port does not tell."`
+	output
+}
+
+func (c *explainCommand) Run() error {
+	config, err := policy.Load(c.Policy)
+	if err != nil {
+		return err
+	}
+	sample, err := c.sample()
+	if err != nil {
+		return err
+	}
+	server, err := c.server(config, sample)
+	if err != nil {
+		return err
+	}
+	sample.TLS = server.TLS != nil
+	explanation := proxy.Explain(config, server, sample)
+	return show(c.output, explanation, func(w io.Writer) { describe(w, explanation) })
+}
+
+// sample keeps the target as typed, since its spelling is what is being asked about.
+func (c *explainCommand) sample() (proxy.Sample, error) {
+	s := proxy.Sample{Method: strings.ToUpper(c.Method), Host: "localhost", Target: c.URL, Peer: c.From}
+	if !strings.HasPrefix(c.URL, "/") {
+		rest := c.URL
+		if _, after, found := strings.Cut(rest, "://"); found {
+			rest = after
+		}
+		end := strings.IndexAny(rest+"/", "/?")
+		s.Host, s.Target = rest[:end], "/"+strings.TrimPrefix(rest[end:], "/")
+	}
+	for _, line := range c.Header {
+		name, value, found := strings.Cut(line, ":")
+		switch value = strings.TrimSpace(value); {
+		case !found || name == "" || strings.ContainsAny(name, " \t"):
+			return s, errors.New("a header is written -H 'Name: value'")
+		case strings.EqualFold(name, "Host"):
+			s.Host = value
+		default:
+			s.Header = append(s.Header, [2]string{name, value})
+		}
+	}
+	return s, nil
+}
+
+func (c *explainCommand) server(config *policy.Policy, sample proxy.Sample) (*policy.Server, error) {
+	var names []string
+	for _, server := range config.Servers {
+		_, port, _ := net.SplitHostPort(server.Listen)
+		if server.Name == c.Server || c.Server == "" && (len(config.Servers) == 1 || port == (&url.URL{Host: sample.Host}).Port()) {
+			return server, nil
+		}
+		names = append(names, server.Name)
+	}
+	return nil, fmt.Errorf("choose a server with --server: %s", strings.Join(names, ", "))
+}
+
+func describe(w io.Writer, e *proxy.Explanation) {
+	row := func(label string, values ...string) {
+		for _, value := range values {
+			fmt.Fprintf(w, "%s\t%s\n", label, printable(value))
+		}
+	}
+	row("server", e.Server)
+	row("client", e.Client)
+	if e.Refused != "" {
+		row("refused", e.Refused)
+		return
+	}
+	if row("route", e.Routes...); len(e.Routes) == 0 {
+		row("route", "none matches, so the request is only forwarded")
+	}
+	for _, l := range e.Limits {
+		text := fmt.Sprintf("%s, %s, key %s", l.Name, l.Rate, printable(l.Key))
+		if l.Tier != "" {
+			text += ", tier by " + l.Tier
+		}
+		if l.DryRun {
+			text += " (dry run)"
+		}
+		row("limit", text)
+	}
+	if e.Lock != nil {
+		row("lock", *e.Lock)
+	}
+	if c := e.Cache; c != nil && c.Bypass != "" {
+		row("cache", "bypassed: "+c.Bypass)
+	} else if c != nil {
+		row("cache key", c.Key)
+		row("cache key headers", cmp.Or(strings.Join(c.Headers, ", "), "none"))
+		row("cache tag", c.Tags...)
+	}
+	row("invalidates", e.Invalidates...)
+	row("upstream", e.Upstream)
+}

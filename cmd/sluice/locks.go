@@ -1,0 +1,33 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/sluice-proxy/sluice/internal/adminapi"
+)
+
+type locksCommand struct {
+	remote
+	Number int `short:"n" default:"1000" help:"The most locks to show."`
+}
+
+func (c *locksCommand) Run() error {
+	list, err := fetchList[adminapi.Locks](&c.remote, "/locks", c.Number)
+	if err != nil {
+		return err
+	}
+	return show(c.output, list, func(w io.Writer) {
+		if len(list.Locks) > 0 {
+			fmt.Fprintln(w, "LEFT\tLEASE\tKEY")
+		} else if !list.More {
+			fmt.Fprintln(w, "No lock is held.")
+		}
+		for _, l := range list.Locks {
+			fmt.Fprintf(w, "%.1fs\t%gs\t%s\n", l.SecondsLeft, l.LeaseSeconds, printable(l.Key))
+		}
+		if list.More {
+			fmt.Fprintln(w, "There may be more.")
+		}
+	})
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+)
+
+// output is the choice between text for people and JSON.
+type output struct {
+	JSON bool `help:"Print JSON."`
+}
+
+// show prints value as JSON, or has describe write it in columns.
+func show[T any](o output, value T, describe func(columns io.Writer)) error {
+	if o.JSON {
+		encoder := json.NewEncoder(os.Stdout)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(value)
+	}
+	columns := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	describe(columns)
+	return columns.Flush()
+}
+
+// confirm reports that something has been done.
+func (o output) confirm(done string) error {
+	return show(o, map[string]bool{"ok": true}, func(w io.Writer) { fmt.Fprintln(w, done) })
+}
+
+// printable quotes text that is empty, or that a terminal might obey. Clients choose keys.
+func printable(text string) string {
+	if text == "" || strings.ContainsFunc(text, func(c rune) bool { return !unicode.IsPrint(c) || c == unicode.ReplacementChar }) {
+		return strconv.Quote(text)
+	}
+	return text
+}

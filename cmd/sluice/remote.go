@@ -1,0 +1,77 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// remote is a running replica's admin listener.
+type remote struct {
+	Admin string `help:"The admin listener's address." env:"SLUICE_ADMIN" default:"127.0.0.1:9901"`
+	Token string `help:"The admin.token, if one is set." env:"SLUICE_ADMIN_TOKEN"`
+	output
+}
+
+const (
+	callTimeout = 30 * time.Second
+	maxAnswer   = 16 << 20
+)
+
+// call returns the body of a successful answer, or the cause that the listener gave.
+func (r *remote) call(method, path string, query url.Values) ([]byte, error) {
+	base := strings.TrimSuffix(r.Admin, "/")
+	if strings.HasPrefix(base, ":") {
+		base = "127.0.0.1" + base
+	}
+	if !strings.Contains(base, "://") {
+		base = "http://" + base
+	}
+	request, err := http.NewRequest(method, base+path+"?"+query.Encode(), nil)
+	if err != nil {
+		return nil, errors.New("--admin is an address such as 127.0.0.1:9901")
+	}
+	if token := strings.TrimSpace(r.Token); token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	// With its own transport, so that no HTTP_PROXY gets the token.
+	answer, err := (&http.Client{Timeout: callTimeout, Transport: new(http.Transport)}).Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("no answer from the admin listener at %s; is Sluice running, and is --admin right? %w", r.Admin, errors.Unwrap(err))
+	}
+	defer answer.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(answer.Body, maxAnswer))
+	if err != nil || answer.StatusCode < http.StatusMultipleChoices {
+		return body, err
+	}
+	var problem struct{ Detail string }
+	switch {
+	case answer.StatusCode == http.StatusUnauthorized:
+		return nil, errors.New("the admin listener wants its admin.token: set SLUICE_ADMIN_TOKEN, or pass --token")
+	case json.Unmarshal(body, &problem) != nil || problem.Detail == "":
+		return nil, fmt.Errorf("%s answered %d; is it Sluice's admin listener?", r.Admin, answer.StatusCode)
+	}
+	return nil, errors.New(printable(problem.Detail))
+}
+
+// act makes a call that changes something, and confirms it.
+func (r *remote) act(path string, query url.Values, done string) error {
+	if _, err := r.call(http.MethodPost, path, query); err != nil {
+		return err
+	}
+	return r.confirm(done)
+}
+
+func fetchList[List any](r *remote, path string, length int) (list List, err error) {
+	body, err := r.call(http.MethodGet, path, url.Values{"n": {strconv.Itoa(length)}})
+	if err == nil && json.Unmarshal(body, &list) != nil {
+		err = fmt.Errorf("the answer from %s is not what Sluice's admin listener sends", r.Admin)
+	}
+	return list, err
+}

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"os"
+	"time"
+)
+
+const watchEvery = 200 * time.Millisecond
+
+// watch tells when files have changed. It looks them up by path each time, so
+// it also sees a link being swapped, as with a ConfigMap's ..data.
+type watch struct{ files map[string]*watchedFile }
+
+// watchedFile is a file's state when it was loaded, and at the last look. A missing file's is nil.
+type watchedFile struct{ loaded, last os.FileInfo }
+
+func (w *watch) note(paths ...string) {
+	if w.files == nil {
+		w.files = map[string]*watchedFile{}
+	}
+	for _, path := range paths {
+		info := regularFile(path)
+		w.files[path] = &watchedFile{info, info}
+	}
+}
+
+// changed reports a change once, when two looks in a row agree. A file that is
+// half written may be a valid policy, and a certificate may lack its new key.
+func (w *watch) changed() (changed bool) {
+	settled := true
+	for path, f := range w.files {
+		info := regularFile(path)
+		settled, changed, f.last = settled && same(info, f.last), changed || !same(info, f.loaded), info
+	}
+	if !settled || !changed {
+		return false
+	}
+	for _, f := range w.files {
+		f.loaded = f.last
+	}
+	return true
+}
+
+func regularFile(path string) os.FileInfo {
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+		return info
+	}
+	return nil
+}
+
+func same(a, b os.FileInfo) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
+}

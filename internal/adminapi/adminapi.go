@@ -1,0 +1,61 @@
+// Package adminapi is the JSON that the admin listener serves, and that the commands and the status page read.
+package adminapi
+
+import "time"
+
+// Refusal is how often a limit has refused a key in the last five minutes, over all replicas.
+type Refusal struct {
+	Limit string `json:"limit"`
+	Key   string `json:"key"`
+	Count int64  `json:"count"`
+	// DryRun is whether the requests only would have been refused.
+	DryRun bool `json:"dry_run"`
+}
+
+// Locks is the locks that are held, over all replicas.
+type Locks struct {
+	Locks []Lock `json:"locks"`
+	// More is whether there may be others than these.
+	More bool `json:"more"`
+}
+
+// Lock is a held lock.
+type Lock struct {
+	Key          string  `json:"key"`
+	SecondsLeft  float64 `json:"seconds_left"`
+	LeaseSeconds float64 `json:"lease_seconds"`
+}
+
+// Status is one replica's own state.
+type Status struct {
+	Version string    `json:"version"`
+	Replica string    `json:"replica"`
+	Started time.Time `json:"started"`
+	// Redis is empty for a replica that runs from memory.
+	Redis []Node `json:"redis"`
+	// Reload is nil until there has been one.
+	Reload *Reload `json:"reload"`
+	// Routes has those that have had a request.
+	Routes []Route `json:"routes"`
+}
+
+// Node is a Redis primary as a replica sees it.
+type Node struct {
+	Address string `json:"address"`
+	// Failure is why it is being left alone, if it is.
+	Failure string `json:"failure,omitempty"`
+}
+
+// Reload is the last attempt to load the policy anew.
+type Reload struct {
+	At    time.Time `json:"at"`
+	Error string    `json:"error,omitempty"`
+}
+
+// Route counts a route's requests since the replica started.
+type Route struct {
+	Server string `json:"server"`
+	Route  string `json:"route"`
+	// Requests is by outcome: forwarded, cached, refused or failed.
+	Requests map[string]int64 `json:"requests"`
+}

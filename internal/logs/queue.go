@@ -1,0 +1,83 @@
+// Package logs keeps a slow reader of the log from holding up requests.
+package logs
+
+import (
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// queueSize is the most that is kept for a slow reader. Further lines are dropped.
+	queueSize = 4 << 20
+	// gatherTime lets the lines of a busy moment leave in one write.
+	gatherTime = 2 * time.Millisecond
+	closeTime  = time.Second
+)
+
+// Queue is a writer of whole lines that never blocks.
+type Queue struct {
+	dropped atomic.Int64
+	wake    chan struct{}
+	done    chan struct{}
+
+	mu      sync.Mutex
+	pending []byte
+	closed  bool
+}
+
+// NewQueue returns a queue that writes to out in the background.
+func NewQueue(out io.Writer) *Queue {
+	q := &Queue{wake: make(chan struct{}, 1), done: make(chan struct{})}
+	go q.drain(out)
+	return q
+}
+
+func (q *Queue) Write(line []byte) (int, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.pending)+len(line) > queueSize {
+		q.dropped.Add(1)
+		return len(line), nil
+	}
+	q.pending = append(q.pending, line...)
+	q.nudge()
+	return len(line), nil
+}
+
+func (q *Queue) nudge() {
+	select {
+	case q.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Dropped returns how many lines did not fit.
+func (q *Queue) Dropped() int64 { return q.dropped.Load() }
+
+func (q *Queue) drain(out io.Writer) {
+	defer close(q.done)
+	var lines []byte
+	for closed := false; !closed; time.Sleep(gatherTime) {
+		<-q.wake
+		q.mu.Lock()
+		lines, q.pending, closed = q.pending, lines[:0], q.closed
+		q.mu.Unlock()
+		if len(lines) > 0 {
+			_, _ = out.Write(lines) // there is nowhere to report a broken log
+		}
+	}
+}
+
+// Close writes what is left, unless the reader takes too long.
+func (q *Queue) Close() {
+	q.mu.Lock()
+	q.closed = true
+	q.nudge()
+	q.mu.Unlock()
+	select {
+	case <-q.done:
+	case <-time.After(closeTime):
+	}
+}

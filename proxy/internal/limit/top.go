@@ -1,0 +1,118 @@
+package limit
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sluice-proxy/sluice/internal/adminapi"
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/store"
+)
+
+const (
+	// topMinutes is how far back refusals are ranked.
+	topMinutes = 5
+	// topKeys bounds the keys that are counted between two reports, and those kept for each minute.
+	// A key that is refused often comes early enough to be among them.
+	topKeys     = 500
+	reportEvery = time.Second
+)
+
+// tally is refusals by entry, which is a mark for a dry run, a limit's name, a space and a key.
+type tally map[string]int64
+
+// largest returns up to n of the entries, largest first.
+func (t tally) largest(n int) []string {
+	entries := slices.SortedFunc(maps.Keys(t), func(a, b string) int { return cmp.Or(cmp.Compare(t[b], t[a]), cmp.Compare(a, b)) })
+	return entries[:min(n, len(entries))]
+}
+
+// ranking keeps a tally for each of the last minutes.
+type ranking interface {
+	add(minute int64, more tally)
+	// since sums the tallies from a minute on. It reports false if it cannot tell.
+	since(minute int64) (tally, bool)
+}
+
+// top counts refusals here, and reports them to the ranking once a second.
+type top struct {
+	ranking ranking
+
+	mu     sync.Mutex
+	recent map[refusedKey]*int64
+}
+
+type refusedKey struct {
+	rule *Rule
+	key  string
+}
+
+func (t *top) count(o *op) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if n := t.recent[refusedKey{o.rule, message.String(o.key)}]; n != nil {
+		*n++
+		return
+	}
+	if t.recent == nil {
+		t.recent = map[refusedKey]*int64{}
+		time.AfterFunc(reportEvery, t.report)
+	}
+	if len(t.recent) < topKeys {
+		t.recent[refusedKey{o.rule, string(o.key)}] = new(int64(1))
+	}
+}
+
+func (t *top) report() {
+	t.mu.Lock()
+	recent := t.recent
+	t.recent = nil
+	t.mu.Unlock()
+	more := tally{}
+	for refused, n := range recent {
+		entry := refused.rule.Name + " " + refused.key
+		if refused.rule.DryRun {
+			entry = "?" + entry
+		}
+		more[entry] += *n
+	}
+	if len(more) > 0 {
+		t.ranking.add(thisMinute(), more)
+	}
+}
+
+func thisMinute() int64 { return time.Now().Unix() / 60 }
+
+// Top returns the n keys most refused lately, over all replicas. It reports false if Redis is away.
+func (l *Limiter) Top(n int) ([]adminapi.Refusal, bool) {
+	l.top.report()
+	sum, known := l.top.ranking.since(thisMinute() - topMinutes + 1)
+	refusals := []adminapi.Refusal{}
+	for _, entry := range sum.largest(n) {
+		plain, dryRun := strings.CutPrefix(entry, "?")
+		limit, key, _ := strings.Cut(plain, " ")
+		refusals = append(refusals, adminapi.Refusal{Limit: limit, Key: key, Count: sum[entry], DryRun: dryRun})
+	}
+	return refusals, known
+}
+
+// Reset gives a key its whole budget back, at each of a rule's tiers. It reports false if Redis is away.
+func (l *Limiter) Reset(rule *Rule, key string) bool {
+	defer l.refusals.forget()
+	done := map[*budget]bool{}
+	for _, tier := range append(slices.Collect(maps.Values(rule.tiers)), rule) {
+		if done[tier.budget] {
+			continue
+		}
+		done[tier.budget] = true
+		ops := []op{{action: reset, rule: tier, key: []byte(key)}, {action: reset, rule: tier, key: []byte(key), local: true}}
+		if l.run(new(store.Trip), ops); !ops[0].answered {
+			return false
+		}
+	}
+	return true
+}

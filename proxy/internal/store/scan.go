@@ -1,0 +1,81 @@
+package store
+
+import (
+	"iter"
+	"slices"
+	"strings"
+)
+
+const (
+	scanStep = 2000
+	// maxScanSteps bounds a scan to some two million keys on each node.
+	maxScanSteps = 1000
+)
+
+var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
+
+// Found is a key that a scan found.
+type Found struct {
+	Group Group
+	Key   string
+}
+
+// Scan returns up to limit keys of a kind, and whether there may be more. It reads the whole keyspace, so it is for operators.
+func (s *Store) Scan(kind string, limit int) (found []Found, more bool, err error) {
+	start := strings.TrimSuffix(s.Key(kind, 0, ""), "{"+groupTags[0]+"}:")
+	seen := map[string]bool{}
+	for group := range s.eachNode() {
+		cursor := "0"
+		for step := 0; step == 0 || cursor != "0"; step++ {
+			if step == maxScanSteps || len(found) >= limit {
+				return found[:min(len(found), limit)], true, nil
+			}
+			var trip Trip
+			scan := NewCommand("scan", cursor, "match", globEscaper.Replace(start)+"*", "count", scanStep)
+			s.AskAside(&trip, group, scan)
+			trip.Wait()
+			reply, err := scan.Slice()
+			if err != nil {
+				return nil, false, ErrUnavailable
+			}
+			cursor = reply[0].(string)
+			for _, name := range reply[1].([]any) {
+				key := name.(string)
+				tag, _, _ := strings.Cut(strings.TrimPrefix(key, start+"{"), "}")
+				if i := slices.Index(groupTags[:s.Groups()], tag); i >= 0 && !seen[key] {
+					found, seen[key] = append(found, Found{Group(i), key}), true
+				}
+			}
+		}
+	}
+	return found[:min(len(found), limit)], len(found) > limit, nil
+}
+
+// eachNode yields each node once, with one of its groups.
+func (s *Store) eachNode() iter.Seq2[Group, *node] {
+	return func(yield func(Group, *node) bool) {
+		seen := map[*node]bool{}
+		for group := range Group(s.Groups()) {
+			if n := s.nodeOf(group); !seen[n] {
+				if seen[n] = true; !yield(group, n) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Nodes yields each primary's address, and why it is being left alone if it is.
+func (s *Store) Nodes() iter.Seq2[string, string] {
+	return func(yield func(address, failure string) bool) {
+		for _, n := range s.eachNode() {
+			var failure string
+			if cause := n.failure.Load(); cause != nil && n.paused.Load() {
+				failure = *cause
+			}
+			if !yield(n.address, failure) {
+				return
+			}
+		}
+	}
+}

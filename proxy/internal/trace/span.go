@@ -1,0 +1,115 @@
+package trace
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+
+	"go.opentelemetry.io/contrib/propagators/b3"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+)
+
+// parents finds a request's parent span. The later propagator wins.
+var parents = propagation.NewCompositeTextMapPropagator(b3.New(), propagation.TraceContext{})
+
+// Span is a request's server span, and the client span of its call upstream.
+type Span struct {
+	tracer       trace.Tracer
+	ctx          context.Context
+	server, call trace.Span
+}
+
+// Start begins a request's span, whose trace id becomes that of c. A nil Tracer returns nil.
+func (t *Tracer) Start(c *Context, fields message.Fields) *Span {
+	if t == nil {
+		return nil
+	}
+	s := &Span{tracer: t.tracer}
+	s.ctx, s.server = t.tracer.Start(parents.Extract(context.Background(), carrier{&fields}), "HTTP", trace.WithSpanKind(trace.SpanKindServer))
+	if id := s.server.SpanContext().TraceID().String(); !strings.HasSuffix(id, message.String(c.ID)) { // a B3 id may be the short form
+		c.ID = []byte(id)
+	}
+	return s
+}
+
+// StartCall begins the span of the call upstream, and names it as the parent in that call's fields.
+func (s *Span) StartCall(method []byte, fields *message.Fields) {
+	var ctx context.Context
+	ctx, s.call = s.tracer.Start(s.ctx, methodName(method), trace.WithSpanKind(trace.SpanKindClient))
+	propagation.TraceContext{}.Inject(ctx, carrier{fields})
+}
+
+// EndCall ends the call's span, with the upstream's status or with what failed.
+func (s *Span) EndCall(method []byte, status int, failure error) {
+	s.call.SetAttributes(attribute.String("http.request.method", methodName(method)))
+	if failure != nil {
+		s.call.SetStatus(codes.Error, failure.Error())
+	} else {
+		setStatus(s.call, status, http.StatusBadRequest)
+	}
+	s.call.End()
+}
+
+// Summary is what a request's span says of it.
+type Summary struct {
+	Request                        *message.Request
+	Scheme, Client, Route, Outcome string
+	Status                         int
+	// RefusedBy names the limit or lock that refused the request, if one did.
+	RefusedBy string
+}
+
+// Recording reports whether End will look at its summary.
+func (s *Span) Recording() bool { return s.server.IsRecording() }
+
+// End ends the request's span.
+func (s *Span) End(summary Summary) {
+	method := methodName(summary.Request.Method)
+	path, _ := summary.Request.SplitTarget()
+	s.server.SetName(strings.TrimSpace(method + " " + summary.Route))
+	s.server.SetAttributes(
+		attribute.String("http.request.method", method),
+		attribute.String("url.scheme", summary.Scheme),
+		attribute.String("url.path", strings.ToValidUTF8(string(path), "\uFFFD")),
+		attribute.String("client.address", summary.Client),
+		attribute.String("sluice.outcome", summary.Outcome),
+	)
+	if summary.Route != "" {
+		s.server.SetAttributes(attribute.String("http.route", summary.Route))
+	}
+	if summary.RefusedBy != "" {
+		s.server.SetAttributes(attribute.String("sluice.refused_by", summary.RefusedBy))
+	}
+	setStatus(s.server, summary.Status, http.StatusInternalServerError)
+	s.server.End()
+}
+
+func setStatus(span trace.Span, status, errorsFrom int) {
+	span.SetAttributes(attribute.Int("http.response.status_code", status))
+	if status >= errorsFrom {
+		span.SetStatus(codes.Error, "")
+	}
+}
+
+var usualMethods = strings.Fields("GET HEAD POST PUT PATCH DELETE OPTIONS TRACE QUERY")
+
+// methodName keeps clients from multiplying spans' names.
+func methodName(method []byte) string {
+	if i := slices.Index(usualMethods, message.String(method)); i >= 0 {
+		return usualMethods[i]
+	}
+	return "_OTHER"
+}
+
+// carrier lets propagators read and write fields.
+type carrier struct{ fields *message.Fields }
+
+func (c carrier) Get(name string) string { return string(c.fields.Get(name)) }
+func (c carrier) Set(name, value string) { c.fields.Set(name, []byte(value)) }
+func (carrier) Keys() []string           { return nil }

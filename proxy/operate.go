@@ -1,0 +1,114 @@
+package proxy
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/sluice-proxy/sluice/internal/adminapi"
+	"github.com/sluice-proxy/sluice/policy"
+	"github.com/sluice-proxy/sluice/proxy/internal/admin"
+	"github.com/sluice-proxy/sluice/proxy/internal/cache"
+	"github.com/sluice-proxy/sluice/proxy/internal/clientip"
+	"github.com/sluice-proxy/sluice/proxy/internal/limit"
+	"github.com/sluice-proxy/sluice/proxy/internal/lock"
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/store"
+)
+
+var (
+	errPurgePath  = message.NewProblem(http.StatusBadRequest, "A path to purge starts with / and has no wildcard or dot segment. Use a tag for many paths.")
+	errPurgeLater = message.NewProblem(http.StatusServiceUnavailable, "Sluice cannot reach Redis. It will purge when Redis is back.")
+	errNoLimit    = message.NewProblem(http.StatusNotFound, "The policy has no limit of this name.")
+	errNoLock     = message.NewProblem(http.StatusNotFound, "No lock with this key is held.")
+)
+
+func (c *controls) Top(n int) ([]adminapi.Refusal, *message.Problem) {
+	if refusals, known := c.limiter.Top(n); known {
+		return refusals, nil
+	}
+	return nil, errRedisAway
+}
+
+func (c *controls) Reset(name, key string) *message.Problem {
+	problem, done := errNoLimit, map[string]bool{}
+	for _, s := range c.servers {
+		site := s.site.Load()
+		for _, route := range site.routes {
+			for _, rule := range route.limits {
+				if rule.Name != name {
+					continue
+				}
+				for _, spelling := range keySpellings(key, rule, site) {
+					if !done[spelling] && !c.limiter.Reset(rule, spelling) {
+						return errRedisAway
+					}
+					problem, done[spelling] = nil, true
+				}
+			}
+		}
+	}
+	return problem
+}
+
+// keySpellings returns what an operator may mean by a key: itself, the hash of a secret value, or an address's network.
+func keySpellings(key string, rule *limit.Rule, site *site) []string {
+	spellings := []string{policy.NormalizeTag(key), string(policy.AppendHash(nil, []byte(key)))}
+	if address, err := netip.ParseAddr(key); err == nil {
+		spellings = append(spellings, string(clientip.AppendKey(nil, address.Unmap(), int(cmp.Or(rule.IPv6Prefix, site.IPv6Prefix)))))
+	}
+	return spellings
+}
+
+func (c *controls) Locks(limit int) (adminapi.Locks, *message.Problem) {
+	held, more, err := c.locker.List(limit)
+	if err != nil {
+		return adminapi.Locks{}, errRedisAway
+	}
+	list := adminapi.Locks{Locks: []adminapi.Lock{}, More: more}
+	for _, h := range held {
+		list.Locks = append(list.Locks, adminapi.Lock{Key: h.Key, SecondsLeft: h.Left.Seconds(), LeaseSeconds: h.Lease.Seconds()})
+	}
+	return list, nil
+}
+
+// maxLockSearch is how many held locks are looked through for the one to free.
+const maxLockSearch = 100_000
+
+func (c *controls) Unlock(key string) *message.Problem {
+	held, _, err := c.locker.List(maxLockSearch)
+	if err != nil {
+		return errRedisAway
+	}
+	i := slices.IndexFunc(held, func(h lock.Held) bool { return h.Key == policy.NormalizeTag(key) })
+	if i < 0 || errors.Is(c.endLock(new(store.Trip), held[i].Token), lock.ErrNotOwner) {
+		return errNoLock
+	}
+	return nil
+}
+
+func (c *controls) Purge(what admin.Purge) *message.Problem {
+	var tags []cache.Tag
+	for _, text := range what.Tags {
+		tags = append(tags, cache.NamedTag([]byte(policy.NormalizeTag(text))))
+	}
+	for _, text := range what.Paths {
+		var path policy.Path
+		text, _, _ = strings.Cut(text, "?")
+		if !strings.HasPrefix(text, "/") || strings.HasSuffix(text, "*") || path.Parse([]byte(text)) != nil {
+			return errPurgePath
+		}
+		tags = append(tags, cache.PathTag(&path, nil))
+	}
+	if what.All {
+		tags = c.cache.Everything()
+	}
+	var trip store.Trip
+	if c.cache.Invalidate(&trip, tags); trip.Failed() {
+		return errPurgeLater
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package proxy
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/clientip"
+	"github.com/sluice-proxy/sluice/proxy/internal/trace"
+)
+
+// outcome is what became of a request, as metrics and the access log have it.
+type outcome string
+
+const (
+	forwarded outcome = "forwarded"
+	cached    outcome = "cached"
+	refused   outcome = "refused"
+	failed    outcome = "failed"
+)
+
+func (r *request) outcome() outcome {
+	switch {
+	case r.problem != nil && r.failed:
+		return failed
+	case r.problem != nil:
+		return refused
+	case r.answer == &r.own:
+		return cached
+	default:
+		return forwarded
+	}
+}
+
+// record writes the access log and ends the span, where those are on.
+func (r *request) record() {
+	if r.site.policy.Log.Access {
+		r.logAccess()
+	}
+	if r.span != nil && r.span.Recording() {
+		summary := trace.Summary{
+			Request: r.in, Scheme: string(clientip.Scheme(r.in)), Client: r.address.String(),
+			Outcome: string(r.outcome()), Status: r.answer.Status, RefusedBy: r.refusal.name,
+		}
+		if len(r.matches) > 0 {
+			pattern := r.matches[0].Pattern.String()
+			summary.Route = pattern[strings.IndexByte(pattern, '/'):]
+		}
+		r.span.End(summary)
+	}
+}
+
+// logAccess writes a request's line, whatever the log's level. The query is left out, as it may hold secrets.
+func (r *request) logAccess() {
+	now := time.Now()
+	path, _ := r.in.SplitTarget()
+	line := slog.NewRecord(now, slog.LevelInfo, "request", 0)
+	line.AddAttrs(
+		slog.String("trace_id", string(r.trace.ID)),
+		slog.String("client", r.address.String()),
+		slog.String("method", string(r.in.Method)),
+		slog.String("host", string(r.in.Host)),
+		slog.String("path", string(path)),
+		slog.Int("status", r.answer.Status),
+		slog.String("outcome", string(r.outcome())),
+		slog.Int64("duration_us", now.Sub(r.arrived).Microseconds()),
+		slog.String("server", r.site.Name),
+		slog.String("route", r.routeMetrics().route),
+	)
+	if refusal := r.refusal; refusal.kind != "" {
+		line.AddAttrs(slog.String(refusal.kind, refusal.name), slog.String("key", string(refusal.key)))
+	}
+	_ = r.log.Handler().Handle(context.Background(), line) // there is nowhere to report a broken log
+}
+
+// refusal is the limit or lock that refused a request.
+type refusal struct {
+	kind, name string
+	key        []byte
+}
+
+func (r *request) noteRefusal(kind, name string, key []byte) {
+	r.refusal = refusal{kind, name, key}
+	if r.log.Enabled(context.Background(), slog.LevelDebug) {
+		r.log.Debug("request refused", "trace_id", string(r.trace.ID), "status", r.answer.Status,
+			"client", r.address.String(), kind, name, "key", string(key))
+	}
+}

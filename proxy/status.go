@@ -1,0 +1,43 @@
+package proxy
+
+import (
+	"os"
+
+	"github.com/sluice-proxy/sluice/internal/adminapi"
+	"github.com/sluice-proxy/sluice/internal/build"
+)
+
+func (c *controls) Status() adminapi.Status {
+	replica, _ := os.Hostname() // only a label
+	status := adminapi.Status{
+		Version: build.Version(), Replica: replica, Started: c.started,
+		Redis: []adminapi.Node{}, Reload: c.lastReload.Load(), Routes: c.metrics.routeTotals(),
+	}
+	if c.redis != nil {
+		for address, failure := range c.redis.Nodes() {
+			status.Redis = append(status.Redis, adminapi.Node{Address: address, Failure: failure})
+		}
+	}
+	return status
+}
+
+// routeTotals sums the request counters by route and outcome.
+func (m *metrics) routeTotals() []adminapi.Route {
+	routes, places := []adminapi.Route{}, map[[2]string]int{}
+	families, _ := m.requestsOnly.Gather() // counters cannot fail
+	for _, family := range families {
+		for _, series := range family.GetMetric() {
+			labels := map[string]string{}
+			for _, label := range series.GetLabel() {
+				labels[label.GetName()] = label.GetValue()
+			}
+			id := [2]string{labels["server"], labels["route"]}
+			if _, seen := places[id]; !seen {
+				places[id] = len(routes)
+				routes = append(routes, adminapi.Route{Server: id[0], Route: id[1], Requests: map[string]int64{}})
+			}
+			routes[places[id]].Requests[labels["outcome"]] += int64(series.GetCounter().GetValue())
+		}
+	}
+	return routes
+}
