@@ -82,6 +82,9 @@ func (p *Proxy) compile(config *policy.Policy, settings *policy.Server, certs ce
 		Server: settings, policy: config, tls: certs.listener,
 		routes: make([]route, len(settings.Routes)), unrouted: p.metrics.forRoute(settings.Name, "none"),
 	}
+	for _, kind := range []string{"connect", "timeout", "broken"} {
+		p.metrics.upstreamErrors.WithLabelValues(settings.Name, kind) // so that the first shows as an increase
+	}
 	upstreams := map[string]*upstream{} // routes that name the same URLs share connections
 	upstreamFor := func(urls policy.Upstream) *upstream {
 		name := strings.Trim(fmt.Sprint(urls), "[]")
