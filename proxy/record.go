@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"log/slog"
+	"regexp"
 	"strings"
 	"time"
 
@@ -40,7 +41,7 @@ func (r *request) record() {
 	}
 	if r.span != nil && r.span.Recording() {
 		summary := trace.Summary{
-			Request: r.in, Scheme: string(clientip.Scheme(r.in)), Client: r.address.String(),
+			Method: r.in.Method, Path: r.recordedPath(), Scheme: string(clientip.Scheme(r.in)), Client: r.address.String(),
 			Outcome: string(r.outcome()), Status: r.answer.Status, RefusedBy: r.refusal.name,
 		}
 		if len(r.matches) > 0 {
@@ -51,17 +52,28 @@ func (r *request) record() {
 	}
 }
 
-// logAccess writes a request's line, whatever the log's level. The query is left out, as it may hold secrets.
+var pathParameters = regexp.MustCompile(`;[^/]*`)
+
+// recordedPath leaves out the query and ;parameters, which may hold secrets such as a session's id.
+func (r *request) recordedPath() string {
+	sent, _ := r.in.SplitTarget()
+	path := string(sent)
+	if strings.Contains(path, ";") {
+		return pathParameters.ReplaceAllLiteralString(path, "")
+	}
+	return path
+}
+
+// logAccess writes a request's line, whatever the log's level.
 func (r *request) logAccess() {
 	now := time.Now()
-	path, _ := r.in.SplitTarget()
 	line := slog.NewRecord(now, slog.LevelInfo, "request", 0)
 	line.AddAttrs(
 		slog.String("trace_id", string(r.trace.ID)),
 		slog.String("client", r.address.String()),
 		slog.String("method", string(r.in.Method)),
 		slog.String("host", string(r.in.Host)),
-		slog.String("path", string(path)),
+		slog.String("path", r.recordedPath()),
 		slog.Int("status", r.answer.Status),
 		slog.String("outcome", string(r.outcome())),
 		slog.Int64("duration_us", now.Sub(r.arrived).Microseconds()),

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"maps"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -22,6 +24,11 @@ func (w *watch) note(paths ...string) {
 		info := regularFile(path)
 		w.files[path] = &watchedFile{info, info}
 	}
+}
+
+// keepOnly stops watching the files that a policy no longer names.
+func (w *watch) keepOnly(paths ...string) {
+	maps.DeleteFunc(w.files, func(path string, _ *watchedFile) bool { return !slices.Contains(paths, path) })
 }
 
 // changed reports a change once, when two looks in a row agree. A file that is

@@ -42,6 +42,8 @@ type Listener struct {
 	// sessions counts the connections that hold buffers.
 	sessions atomic.Int32
 	draining atomic.Bool
+	// accepting is held while Serve may still add a connection.
+	accepting sync.Mutex
 
 	mu    sync.Mutex
 	conns map[*conn]struct{}
@@ -68,6 +70,8 @@ const acceptBackoff = 100 * time.Millisecond
 
 // Serve accepts connections until Shutdown.
 func (l *Listener) Serve() {
+	l.accepting.Lock()
+	defer l.accepting.Unlock()
 	go func() { _ = l.http2.Serve(l.http2) }() // ends at shutdown
 	for {
 		tcp, err := l.socket.AcceptTCP()
@@ -127,6 +131,8 @@ const (
 func (l *Listener) Shutdown(ctx context.Context) error {
 	l.Drain()
 	_ = l.socket.Close()
+	l.accepting.Lock()
+	defer l.accepting.Unlock()
 	go func() { _ = l.http2.Shutdown(ctx) }() // its connections are waited for with the others
 	graceEnd := time.Now().Add(idleGrace)
 	for {

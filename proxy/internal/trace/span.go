@@ -15,8 +15,12 @@ import (
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
 )
 
-// parents finds a request's parent span. The later propagator wins.
-var parents = propagation.NewCompositeTextMapPropagator(b3.New(), propagation.TraceContext{})
+var (
+	singleB3   = b3.New(b3.WithInjectEncoding(b3.B3SingleHeader))
+	multipleB3 = b3.New(b3.WithInjectEncoding(b3.B3MultipleHeader))
+	// parents finds a request's parent span, in either form of B3 too. The later propagator wins.
+	parents = propagation.NewCompositeTextMapPropagator(singleB3, propagation.TraceContext{})
+)
 
 // Span is a request's server span, and the client span of its call upstream.
 type Span struct {
@@ -43,6 +47,14 @@ func (s *Span) StartCall(method []byte, fields *message.Fields) {
 	var ctx context.Context
 	ctx, s.call = s.tracer.Start(s.ctx, methodName(method), trace.WithSpanKind(trace.SpanKindClient))
 	propagation.TraceContext{}.Inject(ctx, carrier{fields})
+	// An upstream that reads B3 would otherwise take the caller's span for its parent.
+	if fields.Has("b3") {
+		singleB3.Inject(ctx, carrier{fields})
+	}
+	if fields.Has("X-B3-TraceId") {
+		fields.DeleteFunc(func(f *message.Field) bool { return f.Is("X-B3-ParentSpanId") })
+		multipleB3.Inject(ctx, carrier{fields})
+	}
 }
 
 // EndCall ends the call's span, with the upstream's status or with what failed.
@@ -58,9 +70,9 @@ func (s *Span) EndCall(method []byte, status int, failure error) {
 
 // Summary is what a request's span says of it.
 type Summary struct {
-	Request                        *message.Request
-	Scheme, Client, Route, Outcome string
-	Status                         int
+	Method                               []byte
+	Scheme, Path, Client, Route, Outcome string
+	Status                               int
 	// RefusedBy names the limit or lock that refused the request, if one did.
 	RefusedBy string
 }
@@ -70,13 +82,12 @@ func (s *Span) Recording() bool { return s.server.IsRecording() }
 
 // End ends the request's span.
 func (s *Span) End(summary Summary) {
-	method := methodName(summary.Request.Method)
-	path, _ := summary.Request.SplitTarget()
+	method := methodName(summary.Method)
 	s.server.SetName(strings.TrimSpace(method + " " + summary.Route))
 	s.server.SetAttributes(
 		attribute.String("http.request.method", method),
 		attribute.String("url.scheme", summary.Scheme),
-		attribute.String("url.path", strings.ToValidUTF8(string(path), "\uFFFD")),
+		attribute.String("url.path", strings.ToValidUTF8(summary.Path, "\uFFFD")),
 		attribute.String("client.address", summary.Client),
 		attribute.String("sluice.outcome", summary.Outcome),
 	)
