@@ -13,7 +13,10 @@ import (
 // compile builds the tries and checks the rules that span several keys. It also
 // runs after other problems, when any value may be missing.
 func (d *decoder) compile(p *Policy) {
-	p.Files = d.files
+	p.named = d.files
+	for _, file := range d.files {
+		p.Files = append(p.Files, file.path)
+	}
 	d.checkListeners(p)
 	limits := map[string]*Limit{}
 	for _, server := range p.Servers {

@@ -15,15 +15,17 @@ const (
 	nodeBudget    = 1_000_000
 	bytesPerNode  = 16
 	maxMergeDepth = 32
+
+	mergeKey = "<<"
 )
 
 // decoder walks a YAML tree and collects its problems.
 type decoder struct {
-	file      string
+	source    source
 	lookupEnv func(string) (string, bool)
 	problems  map[Problem]int // with the order of discovery; an aliased mistake counts once
 	defaults  map[string]*yaml.Node
-	files     []string // those that the policy names
+	files     []namedFile
 	budget    int
 	reports   int // repeated ones too
 }
@@ -32,14 +34,14 @@ func newDecoder(file string, lookupEnv func(string) (string, bool)) *decoder {
 	if lookupEnv == nil {
 		lookupEnv = func(string) (string, bool) { return "", false }
 	}
-	return &decoder{file: file, lookupEnv: lookupEnv, problems: map[Problem]int{}, defaults: map[string]*yaml.Node{}, budget: nodeBudget}
+	return &decoder{source: source{file: file, harmless: harmlessKeys()}, lookupEnv: lookupEnv, problems: map[Problem]int{}, defaults: map[string]*yaml.Node{}, budget: nodeBudget}
 }
 
 func (d *decoder) report(at position, format string, args ...any) {
 	if d.reports++; d.budget < 0 {
 		return // The rest was not read, so it would only seem to be missing.
 	}
-	problem := Problem{d.file, at.line, at.column, fmt.Sprintf(format, args...)}
+	problem := d.source.problem(at, fmt.Sprintf(format, args...))
 	if _, known := d.problems[problem]; !known {
 		d.problems[problem] = len(d.problems)
 	}
@@ -47,7 +49,7 @@ func (d *decoder) report(at position, format string, args ...any) {
 
 func (d *decoder) sortedProblems() Problems {
 	return slices.SortedFunc(maps.Keys(d.problems), func(a, b Problem) int {
-		return cmp.Or(a.Line-b.Line, a.Column-b.Column, d.problems[a]-d.problems[b])
+		return cmp.Or(a.compare(b), d.problems[a]-d.problems[b])
 	})
 }
 
@@ -119,11 +121,11 @@ func (d *decoder) appendEntries(entries []entry, n *yaml.Node, taken map[string]
 			continue
 		}
 		if line, repeated := lines[key.Value]; repeated {
-			d.report(positionOf(key), "duplicate key %s; it is already set on line %d", quote(key.Value), line)
+			d.report(positionOf(key), "duplicate key; it is already set on line %d", line)
 			continue
 		}
 		lines[key.Value] = key.Line
-		if key.Value == "<<" {
+		if key.Value == mergeKey {
 			merged = d.items(value)
 		} else if !taken[key.Value] {
 			taken[key.Value] = true

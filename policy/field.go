@@ -55,7 +55,7 @@ func (d *decoder) fill(fields []field, entries []entry, at position, name string
 		if i >= 0 {
 			fields[i].decode(d, e.value)
 		} else {
-			d.report(positionOf(e.key), "unknown key %s in %s; %s", quote(e.key.Value), name, suggest(e.key.Value, names))
+			d.report(positionOf(e.key), "unknown key %s in %s; %s", quoteKey(e.key.Value), name, suggest(e.key.Value, names))
 			// A misspelt key is one mistake, not a missing key as well.
 			i = slices.Index(names, closest(e.key.Value, names))
 		}

@@ -21,11 +21,12 @@ type kind[T any] struct {
 type shape struct {
 	form    form
 	example string
-	choices []string       // of an enum
+	choices []string       // of an enum or bool
 	item    *shape         // of a list or map
 	fields  func() []field // of a section
 	// switchable is whether true or false may stand for the section.
 	switchable bool
+	secret     bool
 }
 
 type form uint8
@@ -33,6 +34,7 @@ type form uint8
 const (
 	scalarForm form = iota
 	enumForm
+	boolForm
 	listForm
 	mapForm
 	sectionForm
@@ -41,12 +43,18 @@ const (
 // scalar reads one value with parse, whose errors need not repeat the text. A
 // message shows the value as written, never what the environment put in it.
 func scalar[T any](example string, parse func(string) (T, error)) kind[T] {
-	return scalarShown(example, parse, func(written string) string { return " " + quote(written) })
+	return scalarShown(example, parse, shown)
 }
+
+// shown and withheld are what a message has after a key's name.
+func shown(written string) string { return " " + quote(written) }
+func withheld(string) string      { return "" }
 
 // secret is a scalar that no message shows.
 func secret[T any](example string, parse func(string) (T, error)) kind[T] {
-	return scalarShown(example, parse, func(string) string { return "" })
+	k := scalarShown(example, parse, withheld)
+	k.shape.secret = true
+	return k
 }
 
 func scalarShown[T any](example string, parse func(string) (T, error), show func(string) string) kind[T] {
@@ -115,12 +123,12 @@ type pair[K comparable, V any] struct {
 
 // mapOf reads a map whose keys the user chooses, in the file's order. It needs
 // at least one entry.
-func mapOf[K comparable, V any](example string, parseKey func(string) (K, error), item kind[V]) kind[[]pair[K, V]] {
+func mapOf[K comparable, V any](example string, parseKey func(string) (K, error), show func(string) string, item kind[V]) kind[[]pair[K, V]] {
 	return nonEmpty(kind[[]pair[K, V]]{shape{form: mapForm, example: example, item: &item.shape}, func(d *decoder, n *yaml.Node, name string) (pairs []pair[K, V], complete bool) {
 		entries, complete := d.entries(n, name, example)
 		seen := map[K]bool{}
 		for _, e := range entries {
-			label := name + " " + quote(e.key.Value)
+			label := name + show(e.key.Value)
 			text, ok := d.text(e.key, name, example)
 			if !ok {
 				complete = false

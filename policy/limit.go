@@ -123,7 +123,7 @@ func (t *Tiers) fields() []field {
 	return []field{
 		optional("by", "What chooses the tier; by default the limit's key.", &t.By, templateKind, unset),
 		required("rates", "The rate for each value; a secret value may be written as its hash.", &t.Rates,
-			convert(mapOf("{pro: 1000/m}", parseText, rateKind), tierRates)),
+			convert(mapOf("{pro: 1000/m}", parseText, withheld, rateKind), tierRates)),
 	}
 }
 

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -12,21 +11,30 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-const maxFileSize = 4 << 20
+const (
+	maxFileSize   = 4 << 20
+	anchorsPrefix = "x-"
+)
 
 // Load reads the policy file at path, with variables from the process's
 // environment. Its error is always [Problems].
 func Load(path string) (*Policy, error) {
 	data, err := readFile(path)
 	if err != nil {
-		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-			err = pathErr.Err
-		}
-		return nil, Problems{{path, 1, 1, "cannot read the file: " + err.Error()}}
+		return nil, Problems{{File: path, Line: 1, Column: 1, Cause: unreadable(err)}}
 	}
 	return Parse(path, data, os.LookupEnv)
+}
+
+func unreadable(err error) string {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return "cannot read the file: " + err.Error()
 }
 
 // readFile stops as soon as the file is known to be too large.
@@ -54,10 +62,11 @@ func Parse(name string, data []byte, lookupEnv func(string) (string, bool)) (*Po
 	if len(d.problems) > 0 {
 		return nil, d.sortedProblems()
 	}
+	policy.Warnings = d.review(policy)
 	return policy, nil
 }
 
-func holdsAnchors(e entry) bool { return strings.HasPrefix(e.key.Value, "x-") }
+func holdsAnchors(e entry) bool { return strings.HasPrefix(e.key.Value, anchorsPrefix) }
 
 // document returns the root of the file's only document, or nil after a problem.
 func (d *decoder) document(data []byte) *yaml.Node {
@@ -65,7 +74,9 @@ func (d *decoder) document(data []byte) *yaml.Node {
 		d.report(startOfFile, "the file is larger than 4 MiB")
 		return nil
 	}
-	loader, err := yaml.NewLoader(bytes.NewReader(data), yaml.WithUniqueKeys(false))
+	// Problems show lines, so they need UTF-8 too. An error here is a cut character, which is replaced.
+	d.source.text, _, _ = transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	loader, err := yaml.NewLoader(strings.NewReader(d.source.text), yaml.WithUniqueKeys(false))
 	var root *yaml.Node
 	for err == nil {
 		var document yaml.Node
@@ -79,7 +90,7 @@ func (d *decoder) document(data []byte) *yaml.Node {
 		root = document.Content[0]
 	}
 	if !errors.Is(err, io.EOF) {
-		d.reportSyntax(data, err)
+		d.reportSyntax(err)
 		return nil
 	}
 	if root == nil {
@@ -93,24 +104,26 @@ var bareBraces = regexp.MustCompile(`^[^"'#]*(\{[\w.-]+(:(int|uuid))?\}|\$\{)`)
 
 const quoteBraces = `YAML reads { as the start of a map, so put the value in quotes, as in "{id}"`
 
-func (d *decoder) reportSyntax(data []byte, err error) {
+func (d *decoder) reportSyntax(err error) {
 	syntax, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
 		d.report(startOfFile, "not valid YAML: %v", err)
 		return
 	}
 	at := position{max(syntax.Mark.Line, 1), max(syntax.Mark.Column, 1)}
-	line := lineOf(data, at.line)
-	indent := line[:len(line)-len(bytes.TrimLeft(line, " \t"))]
-	pasted := findNoBreakSpace(data)
-	switch tab := bytes.IndexByte(indent, '\t'); {
+	line := d.source.line(at.line)
+	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
+	pasted := d.source.findNoBreakSpace(at.line)
+	switch tab := strings.IndexByte(indent, '\t'); {
 	case tab >= 0:
 		d.report(position{at.line, tab + 1}, "this line is indented with a tab; YAML needs spaces")
-	case bytes.HasPrefix(line, []byte("```")):
+	case strings.HasPrefix(syntax.Message, "unknown anchor"): // The name may be a password that starts with *.
+		d.report(at, "this alias has no anchor above it; define one with &, or put a value that starts with * in quotes")
+	case strings.HasPrefix(line, "```"):
 		d.report(at, "this line is a Markdown code fence; remove it")
-	case pasted.line > 0 && pasted.line <= at.line:
+	case pasted.line > 0:
 		d.report(at, "not valid YAML: %s; line %d has a no-break space in column %d, where YAML needs a plain one", syntax.Message, pasted.line, pasted.column)
-	case bareBraces.Match(line):
+	case bareBraces.MatchString(line):
 		d.report(at, "not valid YAML: %s; %s", syntax.Message, quoteBraces)
 	case syntax.ContextMark.Line > 0 && syntax.ContextMark.Line != at.line:
 		d.report(at, "not valid YAML: %s, %s that starts on line %d", syntax.Message, syntax.ContextMsg, syntax.ContextMark.Line)
@@ -121,22 +134,11 @@ func (d *decoder) reportSyntax(data []byte, err error) {
 
 // findNoBreakSpace returns the first one outside a comment, or no position. Text
 // pasted from a web page has them, and the parser stumbles only on a later line.
-func findNoBreakSpace(data []byte) position {
-	number := 0
-	for line := range bytes.Lines(data) {
-		number++
-		if before, _, found := bytes.Cut(line, []byte("\u00a0")); found && !bytes.Contains(before, []byte("#")) {
-			return position{number, utf8.RuneCount(before) + 1}
+func (s *source) findNoBreakSpace(lastLine int) position {
+	for number := 1; number <= lastLine; number++ {
+		if before, _, found := strings.Cut(s.line(number), "\u00a0"); found && !strings.Contains(before, "#") {
+			return position{number, utf8.RuneCountInString(before) + 1}
 		}
 	}
 	return position{}
-}
-
-func lineOf(data []byte, number int) []byte {
-	for line := range bytes.Lines(data) {
-		if number--; number == 0 {
-			return line
-		}
-	}
-	return nil
 }

@@ -23,7 +23,10 @@ type Policy struct {
 	Files []string
 	// LongestWait is the longest that any limit or lock holds a request.
 	LongestWait time.Duration
+	// Warnings are the parts of the policy that can have no effect.
+	Warnings Problems
 
+	named  []namedFile
 	cached trie // the patterns of every route that has a cache
 }
 

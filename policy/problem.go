@@ -1,7 +1,9 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
+	"log/slog"
 	"strconv"
 	"strings"
 
@@ -9,16 +11,30 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// Problem is one mistake in a policy file.
+// Problem is one mistake, or one likely mistake, in a policy file.
 type Problem struct {
-	File         string
-	Line, Column int // counted from 1
-	Cause        string
+	File   string `json:"file"`
+	Line   int    `json:"line"`   // counted from 1
+	Column int    `json:"column"` // in characters, counted from 1
+	Cause  string `json:"cause"`
+	// Source is the line, made safe to print. It is empty if the line could hold a secret.
+	Source string `json:"source,omitempty"`
+	// Warning is whether the policy loads in spite of the problem.
+	Warning bool `json:"-"`
 }
 
 // String returns the problem as "file:line:column: cause".
 func (p Problem) String() string {
-	return fmt.Sprintf("%s:%d:%d: %s", p.File, p.Line, p.Column, p.Cause)
+	if p.Warning {
+		return p.place() + ": warning: " + p.Cause
+	}
+	return p.place() + ": " + p.Cause
+}
+
+func (p Problem) place() string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column) }
+
+func (p Problem) compare(other Problem) int {
+	return cmp.Or(p.Line-other.Line, p.Column-other.Column)
 }
 
 // Problems is everything wrong with a policy file, in the file's order.
@@ -31,6 +47,25 @@ func (ps Problems) Error() string {
 		lines[i] = p.String()
 	}
 	return strings.Join(lines, "\n")
+}
+
+// Report returns each problem, and under it its source line with a caret.
+func (ps Problems) Report() string {
+	var report strings.Builder
+	for _, p := range ps {
+		fmt.Fprintln(&report, p)
+		if p.Source != "" {
+			fmt.Fprintf(&report, "%5d | %s\n      | %*s\n", p.Line, p.Source, min(p.Column, maxShownLine+1), "^")
+		}
+	}
+	return report.String()
+}
+
+// Log writes each problem as a warning.
+func (ps Problems) Log(log *slog.Logger) {
+	for _, p := range ps {
+		log.Warn("part of the policy has no effect", "at", p.place(), "cause", p.Cause)
+	}
 }
 
 type position struct{ line, column int }
@@ -55,6 +90,15 @@ func quote(text string) string {
 		return strconv.Quote(text[:maxQuoted]) + "..."
 	}
 	return strconv.Quote(text)
+}
+
+// quoteKey is quote for a key, which runs on into its value when the colon or
+// the space after it is missing.
+func quoteKey(text string) string {
+	if end := strings.IndexAny(text, ":= "); end >= 0 {
+		return quote(text[:end+1]) + "..."
+	}
+	return quote(text)
 }
 
 // closest returns the choice that word is most likely a slip for, if any.

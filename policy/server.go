@@ -58,7 +58,7 @@ func (s *Server) fields() []field {
 }
 
 var (
-	serversKind  = convert(mapOf(`{api: {listen: ":8080", upstream: "http://127.0.0.1:8081"}}`, parseName, section[Server]()), nameServers)
+	serversKind  = convert(mapOf(`{api: {listen: ":8080", upstream: "http://127.0.0.1:8081"}}`, parseName, shown, section[Server]()), nameServers)
 	bodySizeKind = sizeKind(1, 1<<60)
 )
 

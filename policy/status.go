@@ -56,7 +56,7 @@ func (ls Lifetimes) String() string {
 
 var (
 	statusesKind  = convert(list(scalar("404", parseStatus)), func(ss []Status) Statuses { return ss })
-	lifetimesKind = convert(mapOf("{200: 5m, 404: 30s}", parseStatus, durationKind(0)), func(pairs []pair[Status, time.Duration]) Lifetimes {
+	lifetimesKind = convert(mapOf("{200: 5m, 404: 30s}", parseStatus, shown, durationKind(0)), func(pairs []pair[Status, time.Duration]) Lifetimes {
 		lifetimes := make(Lifetimes, len(pairs))
 		for _, p := range pairs {
 			lifetimes[p.key] = p.value

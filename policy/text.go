@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -15,7 +16,7 @@ var (
 	passwordKind = secret("${TOKEN}", func(text string) (string, error) { return strings.TrimRight(text, "\r\n"), nil })
 	nameKind     = scalar("client", parseName)
 	headerKind   = scalar("X-Real-IP", parseHeaderName)
-	boolKind     = scalar("true", parseBool)
+	boolKind     = newBoolKind()
 	levelKind    = enum(slog.LevelDebug, slog.LevelInfo, slog.LevelWarn, slog.LevelError)
 
 	nameSyntax = regexp.MustCompile(`^[\w.-]{1,64}$`)
@@ -43,11 +44,19 @@ func parseHeaderName(text string) (string, error) {
 	return strings.ToLower(text), nil
 }
 
+var trueWords, falseWords = []string{"true", "yes", "on"}, []string{"false", "no", "off"}
+
+func newBoolKind() kind[bool] {
+	k := scalar("true", parseBool)
+	k.shape.form, k.shape.choices = boolForm, slices.Concat(trueWords, falseWords)
+	return k
+}
+
 func parseBool(text string) (bool, error) {
-	switch strings.ToLower(text) {
-	case "true", "yes", "on":
+	switch word := strings.ToLower(text); {
+	case slices.Contains(trueWords, word):
 		return true, nil
-	case "false", "no", "off":
+	case slices.Contains(falseWords, word):
 		return false, nil
 	}
 	return false, errors.New("write true or false")

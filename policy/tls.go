@@ -77,8 +77,8 @@ func (t *ClientTLS) Config() (config *tls.Config, err error) {
 var fileKind = kind[string]{shape{form: scalarForm, example: "tls/server.pem"}, func(d *decoder, n *yaml.Node, name string) (string, bool) {
 	path, ok := textKind.decode(d, n, name)
 	if ok && !filepath.IsAbs(path) {
-		path = filepath.Join(filepath.Dir(d.file), path)
+		path = filepath.Join(filepath.Dir(d.source.file), path)
 	}
-	d.files = append(d.files, path)
+	d.files = append(d.files, namedFile{path, d.source.warning(positionOf(n), name)})
 	return path, ok
 }}

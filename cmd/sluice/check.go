@@ -1,19 +1,39 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io"
+	"os"
 
 	"github.com/sluice-proxy/sluice/policy"
 )
 
 type checkCommand struct {
 	Policy string `arg:"" help:"The policy file."`
+	output
+}
+
+type verdict struct {
+	OK       bool            `json:"ok"`
+	Problems policy.Problems `json:"problems"`
+	Warnings policy.Problems `json:"warnings"`
 }
 
 func (c *checkCommand) Run() error {
-	if _, err := policy.Load(c.Policy); err != nil {
+	config, err := policy.Load(c.Policy)
+	result := verdict{OK: err == nil, Problems: policy.Problems{}, Warnings: policy.Problems{}}
+	if result.OK {
+		result.Warnings = append(append(result.Warnings, config.Warnings...), config.CheckFiles()...)
+	} else if !c.JSON || !errors.As(err, &result.Problems) {
 		return err
 	}
-	fmt.Printf("%s: ok\n", c.Policy)
-	return nil
+	err = show(c.output, result, func(w io.Writer) {
+		fmt.Fprint(os.Stderr, result.Warnings.Report())
+		fmt.Fprintf(w, "%s: ok\n", c.Policy)
+	})
+	if err == nil && !result.OK {
+		return errReported
+	}
+	return err
 }

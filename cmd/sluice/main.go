@@ -3,15 +3,19 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/sluice-proxy/sluice/policy"
 )
 
 type commands struct {
 	Run     runCommand     `cmd:"" help:"Serve a policy."`
 	Check   checkCommand   `cmd:"" help:"Report every problem in a policy."`
+	Schema  schemaCommand  `cmd:"" help:"Print the JSON Schema of a policy, for editors."`
 	Explain explainCommand `cmd:"" help:"Show what a policy makes of one request."`
 	Top     topCommand     `cmd:"" help:"Show the keys most refused in the last 5 minutes, over all replicas."`
 	Reset   resetCommand   `cmd:"" help:"Give a key its whole budget back."`
@@ -22,12 +26,19 @@ type commands struct {
 	Version versionCommand `cmd:"" help:"Print the build."`
 }
 
+// errReported ends a command that has already said what is wrong.
+var errReported = errors.New("already reported")
+
 func main() {
 	command := kong.Parse(new(commands), kong.Name("sluice"), kong.ShortUsageOnError(),
 		kong.Description("Shared rate limits, a shared cache and locks in front of an HTTP API."))
 	if err := command.Run(); err != nil {
 		// With no prefix, so that editors recognise file:line:column.
-		fmt.Fprintln(os.Stderr, err)
+		if problems, ok := errors.AsType[policy.Problems](err); ok {
+			fmt.Fprint(os.Stderr, problems.Report())
+		} else if !errors.Is(err, errReported) {
+			fmt.Fprintln(os.Stderr, err)
+		}
 		os.Exit(1)
 	}
 }

@@ -37,6 +37,7 @@ func (c *runCommand) Run() (err error) {
 	queue := logs.NewQueue(os.Stderr)
 	defer queue.Close()
 	c.startLog(queue)
+	c.config.Warnings.Log(c.log)
 	if c.proxy, err = proxy.Start(c.config, c.log); err != nil {
 		return err
 	}
@@ -85,7 +86,9 @@ func (c *runCommand) reload() {
 	var next *policy.Policy
 	if c.proxy.Reload(func() (_ *policy.Policy, err error) { next, err = c.load(); return next, err }) == nil {
 		c.config = next
+		c.watch.keepOnly(append([]string{c.Policy}, next.Files...)...)
 		c.level.Set(next.Log.Level)
+		next.Warnings.Log(c.log)
 	}
 }
 

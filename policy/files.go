@@ -1,0 +1,52 @@
+package policy
+
+import "slices"
+
+// A namedFile is a certificate or key that the policy names.
+type namedFile struct {
+	path    string
+	warning Problem // at the name, with its key as the cause
+}
+
+func (f namedFile) warn(cause string) Problem {
+	f.warning.Cause += ": " + cause
+	return f.warning
+}
+
+// CheckFiles warns of certificates and keys that cannot be read or used. These
+// are no errors, because a policy is often checked away from where it runs.
+func (p *Policy) CheckFiles() (warnings Problems) {
+	for _, file := range p.named {
+		// The path stays out of the message: it may be a key, pasted in its place.
+		if _, err := readFile(file.path); err != nil {
+			warnings = append(warnings, file.warn(unreadable(err)+"; a relative path starts at the policy's folder"))
+		}
+	}
+	if warnings != nil {
+		return warnings
+	}
+	for _, t := range p.tlsSettings() {
+		if _, err := t.Config(); err != nil {
+			i := slices.IndexFunc(p.named, func(f namedFile) bool { return f.path == t.Cert || f.path == t.CA })
+			warnings = append(warnings, p.named[i].warn(err.Error()))
+		}
+	}
+	return warnings
+}
+
+// tlsSettings returns each pair and each set of authorities apart.
+func (p *Policy) tlsSettings() (settings []ClientTLS) {
+	add := func(t *ClientTLS) {
+		if t != nil {
+			settings = append(settings, ClientTLS{Cert: t.Cert, Key: t.Key}, ClientTLS{CA: t.CA})
+		}
+	}
+	add(p.Redis.TLS)
+	for _, server := range p.Servers {
+		if server.TLS != nil {
+			add(&ClientTLS{Cert: server.TLS.Cert, Key: server.TLS.Key})
+		}
+		add(server.UpstreamTLS)
+	}
+	return settings
+}

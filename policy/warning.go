@@ -1,0 +1,153 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// comparisonBudget bounds the search for warnings, which compares pairs. Past
+// it, a policy gets the benefit of the doubt.
+const comparisonBudget = 10_000_000
+
+var (
+	cachedMethods = []string{"GET", "HEAD"}
+	safeMethods   = []string{"GET", "HEAD", "OPTIONS", "TRACE", "QUERY"}
+	// everyMethod has one more for all that no pattern can name.
+	everyMethod = append(slices.Clone(knownMethods), "OTHER")
+)
+
+// A reviewer finds the parts of a valid policy that can have no effect.
+type reviewer struct {
+	source   *source
+	tags     map[outline]bool // those that caches set
+	budget   int
+	warnings Problems
+}
+
+func (d *decoder) review(p *Policy) Problems {
+	r := reviewer{source: &d.source, tags: map[outline]bool{}, budget: comparisonBudget}
+	var routes []*Route
+	for _, server := range p.Servers {
+		routes = append(routes, server.Routes...)
+	}
+	for _, route := range routes {
+		if route.Cache != nil {
+			for _, tag := range route.Cache.Tags {
+				r.tags[outlineOf(tag)] = true
+			}
+		}
+	}
+	for _, route := range routes {
+		r.reviewMethods(route)
+		for _, tag := range route.Invalidate {
+			if !r.isSet(outlineOf(tag)) {
+				r.warn(tag.position, "no cache in this file sets this tag, so invalidating it drops nothing; check its spelling, or add it to a cache's tags")
+			}
+		}
+	}
+	slices.SortFunc(r.warnings, func(a, b Problem) int { return cmp.Or(a.compare(b), strings.Compare(a.Cause, b.Cause)) })
+	return slices.Compact(r.warnings) // An aliased mistake counts once.
+}
+
+func (r *reviewer) warn(at position, cause string) {
+	r.warnings = append(r.warnings, r.source.warning(at, cause))
+}
+
+func (r *reviewer) spend(comparisons int) bool {
+	r.budget -= comparisons
+	return r.budget >= 0
+}
+
+func (r *reviewer) reviewMethods(route *Route) {
+	if !r.spend(len(route.patterns) * len(route.except)) {
+		return
+	}
+	var caches, writes, matches bool
+	for _, pattern := range route.patterns {
+		methods := pattern.methodsLeftBy(route.except)
+		if len(methods) == 0 {
+			r.warn(pattern.position, "this pattern never matches, because except leaves out all its requests; narrow except, or remove the pattern")
+		}
+		for _, method := range methods {
+			matches = true
+			caches = caches || slices.Contains(cachedMethods, method)
+			writes = writes || !slices.Contains(safeMethods, method)
+		}
+	}
+	at := route.patterns[0].position
+	if matches && route.Cache != nil && !caches {
+		r.warn(at, "this route's cache is never used, because only GET and HEAD are cached; match GET, or remove cache")
+	}
+	if matches && len(route.Invalidate) > 0 && !writes {
+		r.warn(at, "this route never invalidates, because only writes do; move invalidate to the route for POST, PUT, PATCH or DELETE")
+	}
+}
+
+// methodsLeftBy returns the methods of p that no single exception takes away on every path.
+func (p *Pattern) methodsLeftBy(exceptions []*Pattern) []string {
+	methods := p.methods
+	if methods == nil {
+		methods = everyMethod
+	}
+	for _, exception := range exceptions {
+		if exception.covers(p) {
+			methods = slices.DeleteFunc(slices.Clone(methods), func(method string) bool { return exception.allows([]byte(method)) })
+		}
+	}
+	return methods
+}
+
+// covers reports whether p matches every host and path that other does.
+func (p *Pattern) covers(other *Pattern) bool {
+	host := p.host == "" || p.host == other.host || p.host[0] == '.' && strings.HasSuffix(other.host, p.host)
+	length := p.open && len(p.steps) <= len(other.steps) || !other.open && len(p.steps) == len(other.steps)
+	return host && length && slices.EqualFunc(p.steps, other.steps[:len(p.steps)], step.covers)
+}
+
+func (s step) covers(other step) bool {
+	switch {
+	case s.kind == literalStep:
+		return s == other
+	case s.kind == untypedStep, s.kind == other.kind:
+		return true
+	case other.kind != literalStep:
+		return false
+	case s.kind == intStep:
+		return len(appendInt(nil, []byte(other.text))) > 0
+	}
+	return len(appendUUID(nil, []byte(other.text))) > 0
+}
+
+// An outline is what all the texts of a template start and end with.
+type outline struct {
+	start, end string
+	constant   bool
+}
+
+func outlineOf(t *Template) outline {
+	if len(t.slots) == 0 {
+		return outline{t.prefix, t.prefix, true}
+	}
+	return outline{t.prefix, t.slots[len(t.slots)-1].suffix, false}
+}
+
+// meets reports whether two templates might give one text.
+func (o outline) meets(other outline) bool {
+	agree := func(has func(text, part string) bool, own, others string) bool {
+		return own == others || !other.constant && has(own, others) || !o.constant && has(others, own)
+	}
+	return agree(strings.HasPrefix, o.start, other.start) && agree(strings.HasSuffix, o.end, other.end)
+}
+
+func (r *reviewer) isSet(tag outline) bool {
+	if r.tags[tag] || !r.spend(len(r.tags)) {
+		return true
+	}
+	for set := range r.tags {
+		if set.meets(tag) {
+			return true
+		}
+	}
+	return false
+}
