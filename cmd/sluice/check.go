@@ -6,11 +6,13 @@ import (
 	"io"
 	"os"
 
+	"github.com/spf13/pflag"
+
 	"github.com/sluice-proxy/sluice/policy"
 )
 
 type checkCommand struct {
-	Policy string `arg:"" help:"The policy file."`
+	Policy string
 	output
 }
 
@@ -18,6 +20,11 @@ type verdict struct {
 	OK       bool            `json:"ok"`
 	Problems policy.Problems `json:"problems"`
 	Warnings policy.Problems `json:"warnings"`
+}
+
+func (c *checkCommand) declare(flags *pflag.FlagSet) usage {
+	c.addOutputFlag(flags)
+	return usage{line: "check POLICY", about: "Report every problem in a policy", arguments: []*string{&c.Policy}}
 }
 
 func (c *checkCommand) Run() error {

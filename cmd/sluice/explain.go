@@ -10,18 +10,28 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/spf13/pflag"
+
 	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy"
 )
 
 type explainCommand struct {
-	Policy string     `arg:"" help:"The policy file."`
-	Method string     `arg:"" help:"The request's method."`
-	URL    string     `arg:"" name:"url" help:"The request's URL, or only its path and query."`
-	Header []string   `short:"H" sep:"none" placeholder:"'Name: value'" help:"A request header."`
-	From   netip.Addr `default:"127.0.0.1" placeholder:"IP" help:"The address that the connection comes from."`
-	Server string     `help:"The server to ask, if the URL's port does not tell."`
+	Policy string
+	Method string
+	URL    string
+	Header []string
+	From   netip.Addr
+	Server string
 	output
+}
+
+func (c *explainCommand) declare(flags *pflag.FlagSet) usage {
+	c.addOutputFlag(flags)
+	flags.StringArrayVarP(&c.Header, "header", "H", nil, "a request header, as `'Name: value'`")
+	flags.TextVar(&c.From, "from", netip.MustParseAddr("127.0.0.1"), "the `IP` that the connection comes from")
+	flags.StringVar(&c.Server, "server", "", "the `NAME` of the server to ask, if the URL's port does not tell")
+	return usage{line: "explain POLICY METHOD URL", about: "Show what a policy makes of one request", arguments: []*string{&c.Policy, &c.Method, &c.URL}}
 }
 
 func (c *explainCommand) Run() error {

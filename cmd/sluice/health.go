@@ -1,10 +1,20 @@
 package main
 
-import "net/http"
+import (
+	"net/http"
+
+	"github.com/spf13/pflag"
+)
 
 type healthCommand struct {
 	remote
-	Ready bool `help:"Ask whether it wants traffic, not only whether it is alive."`
+	Ready bool
+}
+
+func (c *healthCommand) declare(flags *pflag.FlagSet) usage {
+	c.addRemoteFlags(flags)
+	flags.BoolVar(&c.Ready, "ready", false, "ask whether it wants traffic, not only whether it is alive")
+	return usage{line: "health", about: "Exit 0 if a running Sluice is alive"}
 }
 
 func (c *healthCommand) Run() error {

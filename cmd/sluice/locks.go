@@ -4,12 +4,20 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/spf13/pflag"
+
 	"github.com/sluice-proxy/sluice/internal/adminapi"
 )
 
 type locksCommand struct {
 	remote
-	Number int `short:"n" default:"1000" help:"The most locks to show."`
+	Number int
+}
+
+func (c *locksCommand) declare(flags *pflag.FlagSet) usage {
+	c.addRemoteFlags(flags)
+	flags.IntVarP(&c.Number, "number", "n", 1000, "the most locks to show")
+	return usage{line: "locks", about: "List the locks that are held"}
 }
 
 func (c *locksCommand) Run() error {

@@ -6,33 +6,46 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
-	"github.com/alecthomas/kong"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/sluice-proxy/sluice/policy"
 )
 
-type commands struct {
-	Run     runCommand     `cmd:"" help:"Serve a policy."`
-	Check   checkCommand   `cmd:"" help:"Report every problem in a policy."`
-	Schema  schemaCommand  `cmd:"" help:"Print the JSON Schema of a policy, for editors."`
-	Explain explainCommand `cmd:"" help:"Show what a policy makes of one request."`
-	Top     topCommand     `cmd:"" help:"Show the keys most refused in the last 5 minutes, over all replicas."`
-	Reset   resetCommand   `cmd:"" help:"Give a key its whole budget back."`
-	Purge   purgeCommand   `cmd:"" help:"Drop cache entries."`
-	Locks   locksCommand   `cmd:"" help:"List the locks that are held."`
-	Unlock  unlockCommand  `cmd:"" help:"Free a lock."`
-	Health  healthCommand  `cmd:"" help:"Exit 0 if a running Sluice is alive."`
-	Version versionCommand `cmd:"" help:"Print the build."`
+// A command is one job of the program, and has a file of its own.
+type command interface {
+	// declare binds the command's flags, and describes it.
+	declare(*pflag.FlagSet) usage
+	Run() error
+}
+
+type usage struct {
+	// line is the command's name and then its arguments, with optional ones in brackets.
+	line, about string
+	arguments   []*string
 }
 
 // errReported ends a command that has already said what is wrong.
 var errReported = errors.New("already reported")
 
 func main() {
-	command := kong.Parse(new(commands), kong.Name("sluice"), kong.ShortUsageOnError(),
-		kong.Description("Shared rate limits, a shared cache and locks in front of an HTTP API."))
-	if err := command.Run(); err != nil {
+	root := &cobra.Command{
+		Use:           "sluice",
+		Short:         "Shared rate limits, a shared cache and locks in front of an HTTP API.",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	cobra.EnableCommandSorting = false
+	for _, c := range []command{
+		new(runCommand), new(checkCommand), new(explainCommand), schemaCommand{},
+		new(topCommand), new(resetCommand), new(purgeCommand), new(locksCommand), new(unlockCommand),
+		new(healthCommand), versionCommand{},
+	} {
+		root.AddCommand(adapt(c))
+	}
+	if err := root.Execute(); err != nil {
 		// With no prefix, so that editors recognise file:line:column.
 		if problems, ok := errors.AsType[policy.Problems](err); ok {
 			fmt.Fprint(os.Stderr, problems.Report())
@@ -41,4 +54,20 @@ func main() {
 		}
 		os.Exit(1)
 	}
+}
+
+func adapt(c command) *cobra.Command {
+	adapted := new(cobra.Command)
+	u := c.declare(adapted.Flags())
+	adapted.Use, adapted.Short = u.line, u.about
+	adapted.RunE = func(_ *cobra.Command, given []string) error {
+		if len(given) > len(u.arguments) || len(given) < len(u.arguments)-strings.Count(u.line, "[") {
+			return fmt.Errorf("usage: %s", adapted.UseLine())
+		}
+		for i, text := range given {
+			*u.arguments[i] = text
+		}
+		return c.Run()
+	}
+	return adapted
 }

@@ -9,11 +9,17 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
+
+	"github.com/spf13/pflag"
 )
 
 // output is the choice between text for people and JSON.
 type output struct {
-	JSON bool `help:"Print JSON."`
+	JSON bool
+}
+
+func (o *output) addOutputFlag(flags *pflag.FlagSet) {
+	flags.BoolVar(&o.JSON, "json", false, "print JSON")
 }
 
 // show prints value as JSON, or has describe write it in columns.

@@ -4,13 +4,23 @@ import (
 	"errors"
 	"net/url"
 	"strconv"
+
+	"github.com/spf13/pflag"
 )
 
 type purgeCommand struct {
 	remote
-	Tag  []string `sep:"none" help:"Drop the entries with this tag."`
-	Path []string `sep:"none" help:"Drop the entries of this path, in every spelling and with any query."`
-	All  bool     `help:"Drop every entry."`
+	Tag  []string
+	Path []string
+	All  bool
+}
+
+func (c *purgeCommand) declare(flags *pflag.FlagSet) usage {
+	c.addRemoteFlags(flags)
+	flags.StringArrayVar(&c.Tag, "tag", nil, "drop the entries with the tag `NAME`")
+	flags.StringArrayVar(&c.Path, "path", nil, "drop the entries of a `PATH`, in every spelling and with any query")
+	flags.BoolVar(&c.All, "all", false, "drop every entry")
+	return usage{line: "purge", about: "Drop cache entries"}
 }
 
 func (c *purgeCommand) Run() error {

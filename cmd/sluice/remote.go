@@ -1,22 +1,33 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/spf13/pflag"
 )
 
 // remote is a running replica's admin listener.
 type remote struct {
-	Admin string `help:"The admin listener's address." env:"SLUICE_ADMIN" default:"127.0.0.1:9901"`
-	Token string `help:"The admin.token, if one is set." env:"SLUICE_ADMIN_TOKEN"`
+	Admin string
+	Token string
 	output
+}
+
+func (r *remote) addRemoteFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&r.Admin, "admin", cmp.Or(os.Getenv("SLUICE_ADMIN"), "127.0.0.1:9901"), "the admin listener's `ADDRESS` ($SLUICE_ADMIN)")
+	// The variable is not the flag's default, which --help would print.
+	flags.StringVar(&r.Token, "token", "", "the admin.token, if one is set ($SLUICE_ADMIN_TOKEN)")
+	r.addOutputFlag(flags)
 }
 
 const (
@@ -37,7 +48,7 @@ func (r *remote) call(method, path string, query url.Values) ([]byte, error) {
 	if err != nil {
 		return nil, errors.New("--admin is an address such as 127.0.0.1:9901")
 	}
-	if token := strings.TrimSpace(r.Token); token != "" {
+	if token := strings.TrimSpace(cmp.Or(r.Token, os.Getenv("SLUICE_ADMIN_TOKEN"))); token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	// With its own transport, so that no HTTP_PROXY gets the token.

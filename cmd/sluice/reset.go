@@ -3,12 +3,19 @@ package main
 import (
 	"fmt"
 	"net/url"
+
+	"github.com/spf13/pflag"
 )
 
 type resetCommand struct {
 	remote
-	Limit string `arg:"" help:"The limit's name."`
-	Key   string `arg:"" optional:"" help:"The key as top shows it, or the address or secret value behind it."`
+	Limit string
+	Key   string
+}
+
+func (c *resetCommand) declare(flags *pflag.FlagSet) usage {
+	c.addRemoteFlags(flags)
+	return usage{line: "reset LIMIT [KEY]", about: "Give a key, or the address or secret behind it, its whole budget back", arguments: []*string{&c.Limit, &c.Key}}
 }
 
 func (c *resetCommand) Run() error {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"github.com/sluice-proxy/sluice/internal/logs"
@@ -18,13 +19,17 @@ import (
 )
 
 type runCommand struct {
-	Policy string `arg:"" help:"The policy file."`
+	Policy string
 
 	config *policy.Policy
 	level  slog.LevelVar
 	log    *slog.Logger
 	proxy  *proxy.Proxy
 	watch  watch
+}
+
+func (c *runCommand) declare(*pflag.FlagSet) usage {
+	return usage{line: "run POLICY", about: "Serve a policy", arguments: []*string{&c.Policy}}
 }
 
 func (c *runCommand) Run() (err error) {

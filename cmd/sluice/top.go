@@ -4,12 +4,20 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/spf13/pflag"
+
 	"github.com/sluice-proxy/sluice/internal/adminapi"
 )
 
 type topCommand struct {
 	remote
-	Number int `short:"n" default:"20" help:"How many keys to show."`
+	Number int
+}
+
+func (c *topCommand) declare(flags *pflag.FlagSet) usage {
+	c.addRemoteFlags(flags)
+	flags.IntVarP(&c.Number, "number", "n", 20, "how many keys to show")
+	return usage{line: "top", about: "Show the keys most refused in the last 5 minutes, over all replicas"}
 }
 
 func (c *topCommand) Run() error {

@@ -1,10 +1,19 @@
 package main
 
-import "net/url"
+import (
+	"net/url"
+
+	"github.com/spf13/pflag"
+)
 
 type unlockCommand struct {
 	remote
-	Key string `arg:"" help:"The lock's key, as locks shows it."`
+	Key string
+}
+
+func (c *unlockCommand) declare(flags *pflag.FlagSet) usage {
+	c.addRemoteFlags(flags)
+	return usage{line: "unlock KEY", about: "Free a lock", arguments: []*string{&c.Key}}
 }
 
 func (c *unlockCommand) Run() error {
