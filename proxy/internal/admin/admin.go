@@ -53,6 +53,8 @@ func Open(config policy.Admin, controls Controls, metrics prometheus.Gatherer, l
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	mux.Handle("DELETE /locks/{token}", callback(controls.EndLock))
 	mux.Handle("PUT /locks/{token}", callback(controls.RenewLock))
+	mux.Handle("GET /{$}", s.guard(page))
+	mux.Handle("GET /page/{file}", s.guard(page))
 	mux.Handle("GET /status", s.guard(s.status))
 	mux.Handle("GET /top", s.guard(listing(20, controls.Top)))
 	mux.Handle("POST /reset", s.guard(s.reset))
