@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "sluice.metadata" (list . "") | nindent 2 }}
+data:
+  policy.yaml: |
+    {{- include "sluice.policy" . | nindent 4 }}

@@ -1,0 +1,45 @@
+{{- if .Values.networkPolicy.enabled }}
+{{- $name := include "sluice.fullname" . }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "sluice.metadata" (list . "") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "sluice.podLabels" . | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        {{- range $_, $port := include "sluice.ports" . | fromYaml }}
+        - port: {{ int $port }}
+        {{- end }}
+      {{- with .Values.networkPolicy.from }}
+      from: {{ toJson . }}
+      {{- end }}
+    - ports:
+        - port: {{ int .Values.admin.port }}
+      from:
+        - podSelector: {matchLabels: {sluice/test: {{ quote $name }}}}
+        {{- range .Values.networkPolicy.adminFrom }}
+        - {{ toJson . }}
+        {{- end }}
+{{- if .Values.redis.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "sluice.metadata" (list . "-redis") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {sluice/redis: {{ quote $name }}}
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        - port: 6379
+      from:
+        - podSelector:
+            matchLabels:
+              {{- include "sluice.podLabels" . | nindent 14 }}
+{{- end }}
+{{- end }}

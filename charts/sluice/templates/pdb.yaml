@@ -1,0 +1,12 @@
+{{- if .Values.podDisruptionBudget.enabled }}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "sluice.metadata" (list . "") | nindent 2 }}
+spec:
+  maxUnavailable: {{ toJson .Values.podDisruptionBudget.maxUnavailable }}
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "sluice.podLabels" . | nindent 6 }}
+{{- end }}

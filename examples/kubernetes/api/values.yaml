@@ -1,0 +1,16 @@
+image: sluice-standin
+replicaCount: 2
+
+sluice:
+  sidecar: {enabled: true}
+  upstream: http://127.0.0.1:8081
+  redis: {enabled: true}
+  routes:
+    - match: /api/*
+      limits:
+        - {name: client, rate: 100/s, key: "{client_ip}"}
+    - match: GET /api/v2/projects/{id:int}/external
+      cache: {ttl: {200: 5m, 404: 30s}, tags: ["project:{id}"]}
+    - match: POST /api/v2/projects/{id:int}/sync
+      lock: {key: "project-sync:{id}"}
+      invalidate: ["project:{id}"]
