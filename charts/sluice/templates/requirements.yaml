@@ -37,6 +37,11 @@
 {{- if ne $policy.admin.listen (printf ":%d" (int $values.admin.port)) -}}
   {{- fail "the probes need the admin listener on the Pod's address: set admin.port instead of policy.admin.listen" -}}
 {{- end -}}
+{{- range $name, $server := $policy.servers -}}
+  {{- if hasSuffix $policy.admin.listen (toString $server.listen) -}}
+    {{- fail (printf "server %s and the admin listener have the same port: change admin.port" $name) -}}
+  {{- end -}}
+{{- end -}}
 
 {{- if and $values.ingress.enabled (not $main.trusted_proxies) -}}
   {{- fail "behind an Ingress every client would have the controller's address: list its addresses in trustedProxies" -}}
