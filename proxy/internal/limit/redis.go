@@ -77,7 +77,7 @@ type batch struct {
 
 func (b *batch) add(chain *op) {
 	slot := b.storage.store.Slot(chain.group)
-	i := slices.IndexFunc(b.calls, func(c *call) bool { return c.slot == slot && len(c.steps) < opsPerCall })
+	i := slices.IndexFunc(b.calls, func(c *call) bool { return c.slot == slot && c.size < opsPerCall })
 	if i < 0 {
 		i = len(b.calls)
 		if b.calls = slices.Grow(b.calls, 1)[:i+1]; b.calls[i] == nil {
@@ -85,9 +85,7 @@ func (b *batch) add(chain *op) {
 		}
 		b.calls[i].slot = slot
 	}
-	for o := chain; o != nil; o = o.next {
-		b.calls[i].add(o)
-	}
+	b.calls[i].add(chain)
 }
 
 func (b *batch) Send(round *store.Round) {

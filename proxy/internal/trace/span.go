@@ -34,8 +34,8 @@ func (t *Tracer) Start(c *Context, fields message.Fields) *Span {
 	if t == nil {
 		return nil
 	}
-	s := &Span{tracer: t.tracer}
-	s.ctx, s.server = t.tracer.Start(parents.Extract(context.Background(), carrier{&fields}), "HTTP", trace.WithSpanKind(trace.SpanKindServer))
+	s, incoming := &Span{tracer: t.tracer}, fields // a copy, so that only this path allocates
+	s.ctx, s.server = t.tracer.Start(parents.Extract(context.Background(), carrier{&incoming}), "HTTP", trace.WithSpanKind(trace.SpanKindServer))
 	if id := s.server.SpanContext().TraceID().String(); !strings.HasSuffix(id, message.String(c.ID)) { // a B3 id may be the short form
 		c.ID = []byte(id)
 	}

@@ -28,24 +28,28 @@ local function get_values(current, previous, arg, size)
   return values
 end
 
-local hashes, arg = {}, 1
+-- The plain takes are most of the work, so they are done here with nothing to decode or undo.
+local hashes, arg, outcomes, done = {}, 1, {}, 0
 for h = 1, #KEYS / 2 do
-  local algorithm, period, retention, size
-  algorithm, period, retention, size, cursor = read(HASH, plan, cursor)
-  local values = get_values(KEYS[2 * h - 1], KEYS[2 * h], arg, size)
-  hashes[h] = {
-    take = takes[algorithm], refund = refunds[algorithm], period = period, retention = retention,
+  local algorithm, period, retention, size, plain, count, capacity, after = read(HASH, plan, cursor)
+  local take, values = takes[algorithm], get_values(KEYS[2 * h - 1], KEYS[2 * h], arg, size)
+  local hash = {
+    take = take, refund = refunds[algorithm], period = period, retention = retention,
     values = values, stored = { unpack(values) }, arg = arg,
   }
-  arg = arg + size
+  for field = 2, plain + 1 do
+    local changed
+    outcomes[done + 1], outcomes[done + 2], outcomes[done + 3], outcomes[done + 4], changed = take(values[field], hash, count, capacity, 0, now)
+    values[field], done = changed or values[field], done + 4
+  end
+  hashes[h], arg, cursor = hash, arg + size, after
 end
 
 -- Deciding. A request's ops change their values at once, and are undone if one of them refuses.
 -- A request starts when all its permits are free, and limits that wait are charged for that time:
 -- if one op turns out to put off the start that others were charged for, they are all done again.
 
-local outcomes, done, undo = {}, 0, {}
-local plan_size = #plan
+local undo, plan_size = {}, #plan
 while cursor <= plan_size do
   local first_op, first_outcome, start = cursor, done, now
   repeat

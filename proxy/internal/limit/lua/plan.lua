@@ -7,10 +7,11 @@
 --
 -- KEYS     each hash's current and previous generation
 -- ARGV[1]  the plan: the time (0 for Redis's), then a HASH for each hash, then an OP for each op
+--          that is not plain. A hash's first states each get one plain take, on the hash's terms
 -- ARGV[2:] for each hash, the name of its generation field and then its states' keys
--- Returns  an OUTCOME for each op. Times are in microseconds.
+-- Returns  an OUTCOME for each plain take, and then for each OP. Times are in microseconds.
 
-local HASH = '<BddH' -- algorithm, period, retention, number of fields
+local HASH = '<BddHHdd' -- algorithm, period, retention, fields, plain takes, and their count and capacity
 local OP = '<BBHHdddd' -- action, whether the next op is decided with it, hash, field, count, capacity, wait, stamp
 local OUTCOME = 'dddd' -- delay, remaining, reset, stamp
 local GENERATION = '<dd' -- start, expiry
