@@ -117,29 +117,29 @@ func TestLeasesLastWhileRenewedAndThenExpire(t *testing.T) {
 	w := newTwins(t)
 	rule := w.Prepare(&policy.Limit{Name: "exports", Algorithm: policy.Sliding, Concurrent: 1}, 0)
 	w.storage = w.redis
-		acquire := func() *Leases {
-			leases := w.Keep(&Claim{ops: applied(w.storage, taking(rule, "a"))})
-			if leases != nil {
-				leases.timer.Stop() // the test renews, by its own clock
-			}
-			return leases
+	acquire := func() *Leases {
+		leases := w.Keep(&Claim{ops: applied(w.storage, taking(rule, "a"))})
+		if leases != nil {
+			leases.timer.Stop() // the test renews, by its own clock
 		}
-		first := acquire()
-		require.NotNil(t, first)
-		for range 3 {
-			w.now += microsOf(leaseTime) - 1
-			require.Nil(t, acquire())
-			first.renew()
-			first.timer.Stop()
-		}
-		w.now += microsOf(leaseTime)
-		next := acquire()
-		require.NotNil(t, next)
+		return leases
+	}
+	first := acquire()
+	require.NotNil(t, first)
+	for range 3 {
+		w.now += microsOf(leaseTime) - 1
+		require.Nil(t, acquire())
+		first.renew()
+		first.timer.Stop()
+	}
+	w.now += microsOf(leaseTime)
+	next := acquire()
+	require.NotNil(t, next)
 
-		var trip store.Trip
-		first.Release(&trip)
-		require.Nil(t, acquire(), "an expired lease gave back its successor's permit")
-		next.Release(&trip)
-		next.renew()
-		require.NotNil(t, acquire())
+	var trip store.Trip
+	first.Release(&trip)
+	require.Nil(t, acquire(), "an expired lease gave back its successor's permit")
+	next.Release(&trip)
+	next.renew()
+	require.NotNil(t, acquire())
 }
