@@ -64,6 +64,9 @@ func (t *trial) checkCounts(load loadReport, reached int, elapsed time.Duration)
 	case s.Outcome == refused && t.peer.limits != unlimited:
 		budget := s.Clients * s.Limit.Permits
 		most := budget * (int(elapsed/s.Limit.Period) + 1)
+		if t.peer.refills {
+			most = budget + 1 + int(float64(budget)*elapsed.Seconds()/s.Limit.Period.Seconds())
+		}
 		least := budget * int(load.Duration/s.Limit.Period) / 2
 		if reached < least || reached > most {
 			return fmt.Errorf("the limit admitted %d requests in %s, want %d to %d", reached, elapsed, least, most)

@@ -9,38 +9,16 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/prometheus/procfs"
 )
 
-// need is a program on PATH or an absolute file name, and the Debian package that has it.
-type need struct{ name, debian string }
-
-var everyTrialNeeds = []need{
-	{"nginx", "nginx"},
-	{"redis-server", "redis-server"},
-	{"wrk", "wrk"},
-	{"taskset", "util-linux"},
-	{"setpriv", "util-linux"},
-}
-
-func (n need) met() bool {
-	if filepath.IsAbs(n.name) {
-		_, err := os.Stat(n.name)
-		return err == nil
-	}
-	_, err := exec.LookPath(n.name)
-	return err == nil
-}
-
 // machine is what all trials share.
 type machine struct {
 	proxyCore, loadCore uint64
 	binDir              string
+	peers               []peer // those asked for that can run here
 }
 
 // prepareMachine checks that the peers can run here, and puts those written in Go on PATH.
@@ -81,7 +59,7 @@ func shareFileLimit() error {
 	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
 }
 
-func (m machine) provide(ctx context.Context, opts options) error {
+func (m *machine) provide(ctx context.Context, opts options) error {
 	// Debian keeps nginx in /usr/sbin, which only root has on PATH.
 	if err := os.Setenv("PATH", m.binDir+":"+os.Getenv("PATH")+":/usr/sbin"); err != nil {
 		return err
@@ -89,7 +67,10 @@ func (m machine) provide(ctx context.Context, opts options) error {
 	if err := checkNeeds(opts); err != nil {
 		return err
 	}
-	for _, p := range opts.peers {
+	if m.peers = installed(opts.peers); len(m.peers) == 0 {
+		return errors.New("none of the peers is installed")
+	}
+	for _, p := range m.peers {
 		if p.build == "" {
 			continue
 		}
@@ -102,26 +83,6 @@ func (m machine) provide(ctx context.Context, opts options) error {
 }
 
 func (m machine) close() { os.RemoveAll(m.binDir) }
-
-func checkNeeds(opts options) error {
-	needs := slices.Clone(everyTrialNeeds)
-	for _, p := range opts.peers {
-		needs = append(needs, p.needs...)
-	}
-	if slices.ContainsFunc(opts.scenarios, func(s scenario) bool { return s.HTTP2 }) {
-		needs = append(needs, need{"h2load", "nghttp2-client"})
-	}
-	var names, packages []string
-	for _, n := range slices.DeleteFunc(needs, need.met) {
-		names = append(names, n.name)
-		packages = append(packages, n.debian)
-	}
-	if len(names) == 0 {
-		return nil
-	}
-	return fmt.Errorf("missing %s\nOn Debian: apt-get install %s",
-		strings.Join(names, ", "), strings.Join(slices.Compact(packages), " "))
-}
 
 // pickAddresses sets each address to a different free port on loopback.
 func pickAddresses(addresses ...*netip.AddrPort) error {

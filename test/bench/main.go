@@ -31,6 +31,7 @@ type options struct {
 	scenarios  []scenario
 	peers      []peer
 	profileDir string
+	chartFile  string
 }
 
 func main() {
@@ -39,6 +40,7 @@ func main() {
 	flag.IntVar(&opts.rounds, "rounds", 5, "trials of each peer in each scenario")
 	flag.DurationVar(&opts.duration, "duration", 5*time.Second, "timed part of a trial, in whole seconds")
 	flag.StringVar(&opts.profileDir, "profile", "", "write a CPU profile of each of Sluice's trials to this `folder`")
+	flag.StringVar(&opts.chartFile, "chart", "", "draw the core scenarios in this SVG `file`")
 	subsetFlag("scenarios", &opts.scenarios, map[string][]scenario{"core": coreScenarios, "edge": edgeScenarios, "limits": limitScenarios()})
 	subsetFlag("peers", &opts.peers, map[string][]peer{"all": peers})
 	flag.Parse()
@@ -87,10 +89,20 @@ func run(opts options) error {
 	}
 	defer host.close()
 
-	measured := results{}
+	measured, failures := runRounds(ctx, host, opts)
+	fmt.Print(measured.markdown(opts))
+	if opts.chartFile != "" {
+		failures = append(failures, measured.saveChart(opts.chartFile))
+	}
+	return errors.Join(failures...)
+}
+
+// runRounds goes on past a trial that fails, and keeps what it has when it is interrupted.
+func runRounds(ctx context.Context, host machine, opts options) (measured results, failures []error) {
+	measured = results{}
 	for round := 1; round <= opts.rounds; round++ {
 		// Alternating the order spreads any drift of the machine over all peers.
-		order := slices.Clone(opts.peers)
+		order := slices.Clone(host.peers)
 		if round%2 == 0 {
 			slices.Reverse(order)
 		}
@@ -102,16 +114,18 @@ func run(opts options) error {
 				t := trial{Scenario: s, peer: p, round: round, machine: host}
 				m, err := t.run(ctx, opts)
 				if ctx.Err() != nil {
-					return context.Cause(ctx)
+					return measured, append(failures, context.Cause(ctx))
 				}
+				label := fmt.Sprintf("round %d/%d  %-16s %-13s", round, opts.rounds, s, p)
 				if err != nil {
-					return fmt.Errorf("%s, %s: %w", s, p, err)
+					log.Printf("%s failed: %v", label, err)
+					failures = append(failures, fmt.Errorf("%s, %s, round %d: %w", s, p, round, err))
+					continue
 				}
-				log.Printf("round %d/%d  %-8s %-10s %7.0f requests/s", round, opts.rounds, s, p, m.rate)
+				log.Printf("%s %7.0f requests/s", label, m.rate)
 				measured.add(s, p, m)
 			}
 		}
 	}
-	fmt.Print(measured.markdown(opts))
-	return nil
+	return measured, failures
 }

@@ -9,8 +9,10 @@ type peer struct {
 	command  string   // a template; runs in the folder of the rendered templates
 	needs    []need   // beyond what every trial needs
 	limits   limiting // how it enforces the scenario's limit
-	profiled bool     // serves pprof on the admin address
-	coreOnly bool     // cannot run the edge scenarios
+	sluice   bool     // has every feature, and serves pprof on the admin address
+	coreOnly bool     // runs only the core scenarios
+	noCache  bool
+	refills  bool // gives permits back steadily, as a bucket does
 }
 
 // limiting says where a peer keeps its counts.
@@ -30,27 +32,51 @@ const nginxCommand = "nginx -p {{.Dir}} -e stderr -c "
 
 var peers = []peer{
 	{
-		name:     "sluice",
-		build:    "github.com/sluice-proxy/sluice/cmd/sluice",
-		command:  "sluice run sluice.yaml",
-		limits:   inRedis,
-		profiled: true,
+		name:    "sluice",
+		build:   "github.com/sluice-proxy/sluice/cmd/sluice",
+		command: "sluice run sluice.yaml",
+		limits:  inRedis,
+		sluice:  true,
 	},
 	{
-		name:     "sluice-memory",
-		build:    "github.com/sluice-proxy/sluice/cmd/sluice",
-		command:  "env STORE=memory sluice run sluice.yaml",
-		limits:   inProcess,
-		profiled: true,
+		name:    "sluice-memory",
+		build:   "github.com/sluice-proxy/sluice/cmd/sluice",
+		command: "env STORE=memory sluice run sluice.yaml",
+		limits:  inProcess,
+		sluice:  true,
 	},
 	{
 		name:    baseline,
-		command: nginxCommand + "nginx-lua.conf",
+		command: nginxCommand + "nginx.conf",
 		limits:  inRedis,
 		needs: []need{
 			{"/usr/lib/nginx/modules/ngx_http_lua_module.so", "libnginx-mod-http-lua"},
 			{"/usr/share/lua/5.1/nginx/redis.lua", "lua-nginx-redis"},
 		},
+	},
+	{
+		name:     "traefik",
+		command:  "traefik --configFile traefik.yaml",
+		needs:    []need{{"traefik", "Traefik 3.4 or later"}},
+		limits:   inRedis,
+		refills:  true,
+		coreOnly: true,
+		noCache:  true,
+	},
+	{
+		name:     "nginx",
+		command:  nginxCommand + "nginx.conf",
+		limits:   inProcess,
+		refills:  true,
+		coreOnly: true,
+	},
+	{
+		name:     "haproxy",
+		command:  "haproxy -db -f haproxy.cfg",
+		needs:    []need{{"haproxy", "haproxy"}},
+		limits:   inProcess,
+		refills:  true,
+		coreOnly: true,
 	},
 	{
 		name:     "fasthttp",
@@ -65,5 +91,8 @@ func (p peer) String() string { return p.name }
 
 // runs reports whether the peer can do a scenario's job.
 func (p peer) runs(s scenario) bool {
-	return (!p.coreOnly || slices.Contains(coreScenarios, s)) && (s.Limits == "" || p.profiled)
+	if p.noCache && s.Caches() {
+		return false
+	}
+	return (!p.coreOnly || slices.Contains(coreScenarios, s)) && (s.Limits == "" || p.sluice)
 }

@@ -15,7 +15,7 @@ import (
 
 const (
 	startTimeout = 10 * time.Second
-	pollInterval = 20 * time.Millisecond
+	pollInterval = 10 * time.Millisecond
 )
 
 // pinned returns a command that runs on one core, and that the kernel kills
@@ -66,6 +66,20 @@ func startServer(cmd *exec.Cmd, address netip.AddrPort) (*server, error) {
 			}
 		}
 	}
+}
+
+// await polls until a server is ready.
+func await(ctx context.Context, what string, ready func() bool) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	for !ready() {
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for %s: %w", what, ctx.Err())
+		case <-time.After(pollInterval):
+		}
+	}
+	return nil
 }
 
 func (s *server) stop() {

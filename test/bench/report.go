@@ -32,8 +32,12 @@ func (r results) markdown(opts options) string {
 			if len(base) > 0 {
 				ratio = fmt.Sprintf("%.2fx", median(rates)/median(base))
 			}
-			fmt.Fprintf(&out, "| %s | %s | %.0f | %.0f–%.0f | %s | %.1f | %.1f | %.1f | %.0f%% |\n",
-				s, p, median(rates), slices.Min(rates), slices.Max(rates), ratio,
+			spread := fmt.Sprintf("%.0f–%.0f", slices.Min(rates), slices.Max(rates))
+			if len(rounds) < opts.rounds {
+				spread += fmt.Sprintf(" (%d of %d rounds)", len(rounds), opts.rounds)
+			}
+			fmt.Fprintf(&out, "| %s | %s | %.0f | %s | %s | %.1f | %.1f | %.1f | %.0f%% |\n",
+				s, p, median(rates), spread, ratio,
 				median(column(rounds, func(m measurement) float64 { return m.proxyMicros })),
 				median(column(rounds, func(m measurement) float64 { return m.redisMicros })),
 				median(column(rounds, func(m measurement) float64 { return m.peakMiB })),

@@ -23,6 +23,7 @@ type rate struct {
 // scenario is one shape of load. The templates read its exported fields.
 type scenario struct {
 	name        string
+	title       string // in the chart
 	Outcome     outcome
 	Connections int // with HTTP/2, streams
 	Clients     int // addresses in X-Forwarded-For, taken in turn
@@ -39,9 +40,9 @@ var hundredPerSecond = rate{Permits: 100, Period: time.Second}
 
 // coreScenarios run by default.
 var coreScenarios = []scenario{
-	{name: "forward", Outcome: forwarded, Connections: 64, Clients: 10_000, Paths: 100, BodyBlocks: 1, Limit: hundredPerSecond},
-	{name: "hit", Outcome: cached, Connections: 64, Clients: 10_000, Paths: 100, BodyBlocks: 1, Limit: hundredPerSecond},
-	{name: "flood", Outcome: refused, Connections: 64, Clients: 1, Paths: 1, BodyBlocks: 1, Limit: hundredPerSecond},
+	{name: "forward", title: "Forwarded", Outcome: forwarded, Connections: 64, Clients: 10_000, Paths: 100, BodyBlocks: 1, Limit: hundredPerSecond},
+	{name: "hit", title: "Cache hit", Outcome: cached, Connections: 64, Clients: 10_000, Paths: 100, BodyBlocks: 1, Limit: hundredPerSecond},
+	{name: "flood", title: "Flood refused", Outcome: refused, Connections: 64, Clients: 1, Paths: 1, BodyBlocks: 1, Limit: hundredPerSecond},
 }
 
 var edgeScenarios = []scenario{
@@ -86,6 +87,9 @@ func (s scenario) Variables() string {
 func (s scenario) Run() string { return strings.Repeat(s.Block(), blocksInRun) }
 
 func (s scenario) String() string { return s.name }
+
+// Caches reports whether the proxy stores answers.
+func (s scenario) Caches() bool { return s.Outcome == cached }
 
 // Block is the 128 bytes that bodies are made of.
 func (scenario) Block() string { return strings.Repeat("0123456789abcdef", 8) }

@@ -3,12 +3,10 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -34,15 +32,6 @@ type trial struct {
 	statusReads            int
 	client                 *http.Transport
 	idle                   []net.Conn
-}
-
-// measurement is the result of a trial.
-type measurement struct {
-	rate        float64 // requests a second
-	proxyMicros float64 // CPU time a request
-	redisMicros float64
-	peakMiB     float64 // the proxy's resident memory
-	loadPercent float64 // how busy wrk and the upstream kept their core
 }
 
 func (t *trial) run(ctx context.Context, opts options) (m measurement, err error) {
@@ -84,8 +73,18 @@ func (t *trial) start(ctx context.Context) (err error) {
 		return err
 	}
 	t.proxy, err = t.serve(ctx, t.machine.proxyCore, t.peer.command, t.Proxy)
-	return err
+	if err != nil {
+		return err
+	}
+	// Traefik listens before it has read its routes.
+	return await(ctx, "the first answer", func() bool {
+		got, err := fetch(ctx, t.client, t.url()+"/api/items/0", http.Header{}, requestTimeout)
+		return err != nil || got.status != http.StatusNotFound
+	})
 }
+
+// Peer is the name of the proxy under test.
+func (t *trial) Peer() string { return t.peer.name }
 
 func (t *trial) serve(ctx context.Context, core uint64, command string, address netip.AddrPort) (*server, error) {
 	argv, err := t.arguments(command)
@@ -131,69 +130,4 @@ func (t *trial) warm(ctx context.Context) error {
 	})
 	group.Go(func() error { return t.checkSamples(ctx) })
 	return group.Wait()
-}
-
-func (t *trial) measure(ctx context.Context, opts options) (measurement, error) {
-	before, err := t.readCounters(ctx)
-	if err != nil {
-		return measurement{}, err
-	}
-	started := time.Now()
-	var load loadReport
-	var group errgroup.Group
-	group.Go(func() (err error) {
-		load, err = t.load(ctx, opts.duration)
-		return err
-	})
-	if opts.profileDir != "" && t.peer.profiled {
-		group.Go(func() error { return t.saveProfile(ctx, opts) })
-	}
-	if err := group.Wait(); err != nil {
-		return measurement{}, err
-	}
-	after, err := t.readCounters(ctx)
-	if err != nil {
-		return measurement{}, err
-	}
-	if err := t.checkCounts(load, after.upstreamRequests-before.upstreamRequests, time.Since(started)); err != nil {
-		return measurement{}, err
-	}
-
-	requests, seconds := float64(load.Requests), load.Duration.Seconds()
-	return measurement{
-		rate:        requests / seconds,
-		proxyMicros: 1e6 * (after.proxy.cpuSeconds - before.proxy.cpuSeconds) / requests,
-		redisMicros: 1e6 * (after.redis.cpuSeconds - before.redis.cpuSeconds) / requests,
-		peakMiB:     float64(after.proxy.peakRSS) / (1 << 20),
-		loadPercent: 100 * (load.cpu.Seconds() + after.upstream.cpuSeconds - before.upstream.cpuSeconds) / seconds,
-	}, nil
-}
-
-// counters are running totals, read before and after the timed part.
-type counters struct {
-	proxy, redis, upstream usage
-	upstreamRequests       int
-}
-
-func (t *trial) readCounters(ctx context.Context) (counters, error) {
-	var c counters
-	var errs [4]error
-	c.upstreamRequests, errs[0] = t.upstreamRequests(ctx)
-	c.proxy, errs[1] = t.proxy.usage()
-	c.redis, errs[2] = t.redis.usage()
-	c.upstream, errs[3] = t.upstream.usage()
-	return c, errors.Join(errs[:]...)
-}
-
-func (t *trial) saveProfile(ctx context.Context, opts options) error {
-	url := fmt.Sprintf("http://%s/debug/pprof/profile?seconds=%.0f", t.Admin, opts.duration.Seconds())
-	profile, err := download(ctx, url, opts.duration+requestTimeout)
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(opts.profileDir, 0o750); err != nil {
-		return err
-	}
-	name := fmt.Sprintf("%s-%s-%d.pprof", t.peer, t.Scenario, t.round)
-	return os.WriteFile(filepath.Join(opts.profileDir, name), []byte(profile), 0o600)
 }

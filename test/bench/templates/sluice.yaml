@@ -21,7 +21,7 @@ servers:
             rate: {{.Scenario.Limit.Permits}}/{{.Scenario.Limit.Period.Seconds}}s
             key: "{client_ip}"
 {{- end}}
-{{- if eq .Scenario.Outcome "cached"}}
+{{- if .Scenario.Caches}}
       - match: GET /api/items/{id:int}
         cache:
           ttl: {200: 1h}
