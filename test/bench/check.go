@@ -8,8 +8,6 @@ import (
 	"regexp"
 	"strings"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
 const (
@@ -17,7 +15,7 @@ const (
 	quietAfter = 50 * time.Millisecond // with no new request for this long, none is in flight
 )
 
-var complaint = regexp.MustCompile(`(?i).*\b(warn|error|crit|alert)\b.*`)
+var complaint = regexp.MustCompile(`(?i)\b(warn|error|crit|alert)\b`)
 
 // checkSamples sends requests like those of load.lua, and reads the answers in full.
 func (t *trial) checkSamples(ctx context.Context) error {
@@ -58,7 +56,9 @@ func (t *trial) checkCounts(load loadReport, reached int, elapsed time.Duration)
 		return fmt.Errorf("%d of %d answers had a status of 400 or more", load.Failures, load.Requests)
 	case s.Outcome == cached && reached > 0:
 		return fmt.Errorf("%d requests missed the cache", reached)
-	case s.Outcome != cached && (reached < served || reached > served+s.Connections):
+	case s.Outcome == mixed && (reached < served/writeEvery || reached >= served):
+		return fmt.Errorf("%d of %d requests reached the upstream, want every write and not every read", reached, served)
+	case !s.Caches() && (reached < served || reached > served+s.Connections):
 		// The client leaves at most one request a connection unanswered when it stops.
 		return fmt.Errorf("%d requests were served, but %d reached the upstream", served, reached)
 	case s.Outcome == refused && t.peer.limits != unlimited:
@@ -75,21 +75,22 @@ func (t *trial) checkCounts(load loadReport, reached int, elapsed time.Duration)
 	return nil
 }
 
-// checkLimiter catches a proxy that was fast because it gave up on Redis.
-func (t *trial) checkLimiter(ctx context.Context) error {
-	if line := complaint.FindString(t.proxy.log()); line != "" {
-		return fmt.Errorf("the proxy logged: %s", line)
+// checkLogs catches a proxy that was fast because it gave up on Redis, or on what it should record.
+func (t *trial) checkLogs() error {
+	logged := t.proxy.log()
+	for line := range strings.Lines(logged) {
+		// An access log is too long for the regular expression.
+		if !strings.Contains(line, `"level":"INFO"`) && complaint.MatchString(line) {
+			return fmt.Errorf("the proxy logged: %s", line)
+		}
 	}
-	if t.peer.limits != inRedis {
-		return nil
+	if t.Scenario.AccessLog && strings.Count(logged, "\n") < samples {
+		return errors.New("the proxy kept no access log")
 	}
-	client := redis.NewClient(&redis.Options{Addr: t.Redis.String()})
-	defer client.Close()
-	keys, err := client.DBSize(ctx).Result()
-	if err == nil && keys == 0 {
-		return errors.New("the proxy kept no counts in Redis")
+	if t.Scenario.tracing && !strings.Contains(t.sink.log(), "POST /v1/traces") {
+		return errors.New("the proxy exported no spans")
 	}
-	return err
+	return nil
 }
 
 // upstreamRequests returns how many requests the proxy has sent, once no more are arriving.

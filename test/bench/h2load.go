@@ -14,7 +14,7 @@ var h2loadSummary = regexp.MustCompile(`(?s)Application protocol: h2\n.* (\d+) d
 
 // h2load sends the scenario's load to the proxy over HTTP/2.
 func (t *trial) h2load(ctx context.Context, duration time.Duration) (loadReport, error) {
-	cmd := pinned(ctx, t.machine.loadCore, t.Dir, "h2load", "--header", "x-forwarded-for: 11.0.0.0",
+	cmd := pinned(ctx, t.machine.loadCores, t.Dir, "h2load", "--header", "x-forwarded-for: 11.0.0.0",
 		"--clients", strconv.Itoa(t.Scenario.Connections/streamsPerConnection),
 		"--max-concurrent-streams", strconv.Itoa(streamsPerConnection),
 		"--duration", strconv.Itoa(int(duration.Seconds())),

@@ -14,11 +14,13 @@ import (
 	"github.com/prometheus/procfs"
 )
 
+const module = "github.com/sluice-proxy/sluice"
+
 // machine is what all trials share.
 type machine struct {
-	proxyCore, loadCore uint64
-	binDir              string
-	peers               []peer // those asked for that can run here
+	proxyCores, loadCores string // as taskset lists them
+	binDir                string
+	peers                 []peer // those asked for that can run here
 }
 
 // prepareMachine checks that the peers can run here, and puts those written in Go on PATH.
@@ -42,7 +44,7 @@ func prepareMachine(ctx context.Context, opts options) (machine, error) {
 	if err != nil {
 		return machine{}, err
 	}
-	m := machine{proxyCore: cores[0], loadCore: cores[1], binDir: binDir}
+	m := machine{proxyCores: fmt.Sprint(cores[0]), loadCores: fmt.Sprint(cores[1]), binDir: binDir}
 	if err := m.provide(ctx, opts); err != nil {
 		m.close()
 		return machine{}, err
@@ -70,16 +72,24 @@ func (m *machine) provide(ctx context.Context, opts options) error {
 	if m.peers = installed(opts.peers); len(m.peers) == 0 {
 		return errors.New("none of the peers is installed")
 	}
+	args := []string{"build", "-o", m.binDir, module + "/test/bench/pacer", module + "/test/bench/relay"}
 	for _, p := range m.peers {
-		if p.build == "" {
-			continue
-		}
-		log.Print("building ", p)
-		if out, err := exec.CommandContext(ctx, "go", "build", "-o", m.binDir, p.build).CombinedOutput(); err != nil {
-			return fmt.Errorf("building %s: %w\n%s", p, err, out)
+		if p.build != "" {
+			args = append(args, p.build)
 		}
 	}
+	log.Print("building")
+	if out, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("building: %w\n%s", err, out)
+	}
 	return nil
+}
+
+// unpinned returns the machine with both cores open to every process.
+func (m machine) unpinned() machine {
+	both := m.proxyCores + "," + m.loadCores
+	m.proxyCores, m.loadCores = both, both
+	return m
 }
 
 func (m machine) close() { os.RemoveAll(m.binDir) }

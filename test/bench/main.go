@@ -2,6 +2,8 @@
 // right, and prints a Markdown table. Run it from the repository, on Linux:
 //
 //	go run ./test/bench
+//	go run ./test/bench -latency -chart chart.svg
+//	go run ./test/bench -scenarios shapes  # other loads, a distant Redis, locks, Cluster, logs and traces
 //	go run ./test/bench -scenarios edge  # large bodies, TLS, HTTP/2 and idle connections
 //	go run ./test/bench -scenarios limits  # each algorithm, on one key and on a million
 //
@@ -26,12 +28,14 @@ import (
 
 // options is what the command line asked for.
 type options struct {
-	rounds     int
-	duration   time.Duration
-	scenarios  []scenario
-	peers      []peer
-	profileDir string
-	chartFile  string
+	rounds      int
+	duration    time.Duration
+	scenarios   []scenario
+	peers       []peer
+	profileDir  string
+	latency     bool
+	latencyRate int
+	chartFile   string
 }
 
 func main() {
@@ -41,7 +45,9 @@ func main() {
 	flag.DurationVar(&opts.duration, "duration", 5*time.Second, "timed part of a trial, in whole seconds")
 	flag.StringVar(&opts.profileDir, "profile", "", "write a CPU profile of each of Sluice's trials to this `folder`")
 	flag.StringVar(&opts.chartFile, "chart", "", "draw the core scenarios in this SVG `file`")
-	subsetFlag("scenarios", &opts.scenarios, map[string][]scenario{"core": coreScenarios, "edge": edgeScenarios, "limits": limitScenarios()})
+	flag.BoolVar(&opts.latency, "latency", false, "also measure p50 and p99 at a fixed rate")
+	flag.IntVar(&opts.latencyRate, "latency-rate", 2000, "requests a second for -latency")
+	subsetFlag("scenarios", &opts.scenarios, map[string][]scenario{"core": coreScenarios, "edge": edgeScenarios, "shapes": shapeScenarios(), "limits": limitScenarios()})
 	subsetFlag("peers", &opts.peers, map[string][]peer{"all": peers})
 	flag.Parse()
 	if err := run(opts); err != nil {
@@ -75,6 +81,8 @@ func run(opts options) error {
 	switch {
 	case flag.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q", flag.Arg(0))
+	case opts.latencyRate < 1:
+		return errors.New("-latency-rate must be at least 1")
 	case opts.rounds < 1:
 		return errors.New("-rounds must be at least 1")
 	case opts.duration < time.Second || opts.duration%time.Second != 0:

@@ -17,7 +17,8 @@ type measurement struct {
 	proxyMicros float64 // CPU time a request
 	redisMicros float64
 	peakMiB     float64 // the proxy's resident memory
-	loadPercent float64 // how busy wrk and the upstream kept their core
+	loadPercent float64 // how busy wrk, the upstream and any relay or sink kept their core
+	latency     latency
 }
 
 func (t *trial) measure(ctx context.Context, opts options) (measurement, error) {
@@ -52,23 +53,23 @@ func (t *trial) measure(ctx context.Context, opts options) (measurement, error) 
 		proxyMicros: 1e6 * (after.proxy.cpuSeconds - before.proxy.cpuSeconds) / requests,
 		redisMicros: 1e6 * (after.redis.cpuSeconds - before.redis.cpuSeconds) / requests,
 		peakMiB:     float64(after.proxy.peakRSS) / (1 << 20),
-		loadPercent: 100 * (load.cpu.Seconds() + after.upstream.cpuSeconds - before.upstream.cpuSeconds) / seconds,
+		loadPercent: 100 * (load.cpu.Seconds() + after.aids.cpuSeconds - before.aids.cpuSeconds) / seconds,
 	}, nil
 }
 
 // counters are running totals, read before and after the timed part.
 type counters struct {
-	proxy, redis, upstream usage
-	upstreamRequests       int
+	proxy, redis, aids usage
+	upstreamRequests   int
 }
 
 func (t *trial) readCounters(ctx context.Context) (counters, error) {
 	var c counters
 	var errs [4]error
 	c.upstreamRequests, errs[0] = t.upstreamRequests(ctx)
-	c.proxy, errs[1] = t.proxy.usage()
-	c.redis, errs[2] = t.redis.usage()
-	c.upstream, errs[3] = t.upstream.usage()
+	c.proxy, errs[1] = usageOf(t.proxy)
+	c.redis, errs[2] = usageOf(t.redis...)
+	c.aids, errs[3] = usageOf(t.aids...)
 	return c, errors.Join(errs[:]...)
 }
 

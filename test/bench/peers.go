@@ -33,14 +33,14 @@ const nginxCommand = "nginx -p {{.Dir}} -e stderr -c "
 var peers = []peer{
 	{
 		name:    "sluice",
-		build:   "github.com/sluice-proxy/sluice/cmd/sluice",
+		build:   module + "/cmd/sluice",
 		command: "sluice run sluice.yaml",
 		limits:  inRedis,
 		sluice:  true,
 	},
 	{
 		name:    "sluice-memory",
-		build:   "github.com/sluice-proxy/sluice/cmd/sluice",
+		build:   module + "/cmd/sluice",
 		command: "env STORE=memory sluice run sluice.yaml",
 		limits:  inProcess,
 		sluice:  true,
@@ -80,7 +80,7 @@ var peers = []peer{
 	},
 	{
 		name:     "fasthttp",
-		build:    "github.com/sluice-proxy/sluice/test/bench/ceiling",
+		build:    module + "/test/bench/ceiling",
 		command:  "ceiling -listen {{.Proxy}} -upstream {{.Upstream}} -outcome {{.Scenario.Outcome}}",
 		limits:   unlimited,
 		coreOnly: true,
@@ -91,8 +91,8 @@ func (p peer) String() string { return p.name }
 
 // runs reports whether the peer can do a scenario's job.
 func (p peer) runs(s scenario) bool {
-	if p.noCache && s.Caches() {
+	if p.noCache && s.Caches() || p.limits != inRedis && (s.Cluster || s.RedisDelay > 0) {
 		return false
 	}
-	return (!p.coreOnly || slices.Contains(coreScenarios, s)) && (s.Limits == "" || p.sluice)
+	return (!p.coreOnly || slices.Contains(coreScenarios, s)) && (!s.sluiceOnly() || p.sluice)
 }

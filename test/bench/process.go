@@ -7,7 +7,8 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"strconv"
+	"slices"
+	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -18,16 +19,18 @@ const (
 	pollInterval = 10 * time.Millisecond
 )
 
-// pinned returns a command that runs on one core, and that the kernel kills
-// when this process ends, however it ends.
-func pinned(ctx context.Context, core uint64, dir string, argv ...string) *exec.Cmd {
-	wrapper := []string{"--pdeathsig", "KILL", "taskset", "--cpu-list", strconv.FormatUint(core, 10)}
+// pinned returns a command that runs on the listed cores, in a process group of its own.
+// The kernel signals it when this process ends, however it ends: with TERM, so that nginx stops its workers.
+func pinned(ctx context.Context, cores, dir string, argv ...string) *exec.Cmd {
+	wrapper := []string{"--pdeathsig", "TERM", "taskset", "--cpu-list", cores}
 	cmd := exec.CommandContext(ctx, "setpriv", append(wrapper, argv...)...)
 	cmd.Dir = dir
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	return cmd
 }
 
-// server is a running program. It must be a single process: only that one is measured and stopped.
+// server is a running program, with any workers that it started.
 type server struct {
 	cmd     *exec.Cmd
 	logFile string
@@ -83,8 +86,12 @@ func await(ctx context.Context, what string, ready func() bool) error {
 }
 
 func (s *server) stop() {
-	_ = s.cmd.Process.Kill() // fails only if it has ended already
-	<-s.exited
+	select {
+	case <-s.exited:
+	default:
+		_ = s.cmd.Cancel() // fails only if it has just ended
+		<-s.exited
+	}
 }
 
 func (s *server) log() string {
@@ -95,21 +102,35 @@ func (s *server) log() string {
 	return string(text)
 }
 
-// usage is what a server has consumed since it started.
+// usage is what some processes have consumed since they started.
 type usage struct {
 	cpuSeconds float64
 	peakRSS    uint64
 }
 
-func (s *server) usage() (usage, error) {
-	proc, err := procfs.NewProc(s.cmd.Process.Pid)
-	if err != nil {
-		return usage{}, fmt.Errorf("%s has ended: %w\n%s", s.cmd, err, s.log())
+func usageOf(servers ...*server) (total usage, err error) {
+	for _, s := range servers {
+		select {
+		case <-s.exited:
+			return total, fmt.Errorf("%s has ended\n%s", s.cmd, s.log())
+		default:
+		}
 	}
-	stat, err := proc.Stat()
+	procs, err := procfs.AllProcs()
 	if err != nil {
-		return usage{}, err
+		return total, err
 	}
-	status, err := proc.NewStatus()
-	return usage{cpuSeconds: stat.CPUTime(), peakRSS: status.VmHWM}, err
+	for _, proc := range procs {
+		stat, err := proc.Stat()
+		if err != nil || !slices.ContainsFunc(servers, func(s *server) bool { return s.cmd.Process.Pid == stat.PGRP }) {
+			continue
+		}
+		status, err := proc.NewStatus()
+		if err != nil {
+			return total, err
+		}
+		total.cpuSeconds += stat.CPUTime()
+		total.peakRSS += status.VmHWM
+	}
+	return total, nil
 }

@@ -13,7 +13,7 @@ var templateFiles embed.FS
 
 var templates = template.Must(template.ParseFS(templateFiles, "templates/*"))
 
-// writeFiles renders every template into the trial's folder.
+// writeFiles renders every template, and the requests, into the trial's folder.
 func (t *trial) writeFiles() error {
 	for _, file := range templates.Templates() {
 		text, err := t.render(file)
@@ -24,8 +24,11 @@ func (t *trial) writeFiles() error {
 			return err
 		}
 	}
-	return nil
+	return t.writeRequests()
 }
+
+// AsRoot reports whether the servers start as root.
+func (*trial) AsRoot() bool { return os.Geteuid() == 0 }
 
 // arguments renders a command line and splits it at spaces.
 func (t *trial) arguments(command string) ([]string, error) {

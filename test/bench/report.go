@@ -18,8 +18,13 @@ func (r results) add(s scenario, p peer, m measurement) {
 
 func (r results) markdown(opts options) string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "| Scenario | Peer | Requests/s | Spread | vs %s | Proxy µs/request | Redis µs/request | Peak RSS, MiB | Load core |\n", baseline)
-	out.WriteString("|---|---|--:|--:|--:|--:|--:|--:|--:|\n")
+	fmt.Fprintf(&out, "| Scenario | Peer | Requests/s | Spread | vs %s | Proxy µs/request | Redis µs/request | Peak RSS, MiB | Load core |", baseline)
+	alignment := "|---|---|--:|--:|--:|--:|--:|--:|--:|"
+	if opts.latency {
+		out.WriteString(" p50, ms | p99, ms |")
+		alignment += "--:|--:|"
+	}
+	out.WriteString("\n" + alignment + "\n")
 	for _, s := range opts.scenarios {
 		base := column(r[row{s.name, baseline}], requestRate)
 		for _, p := range opts.peers {
@@ -36,17 +41,34 @@ func (r results) markdown(opts options) string {
 			if len(rounds) < opts.rounds {
 				spread += fmt.Sprintf(" (%d of %d rounds)", len(rounds), opts.rounds)
 			}
-			fmt.Fprintf(&out, "| %s | %s | %.0f | %s | %s | %.1f | %.1f | %.1f | %.0f%% |\n",
+			fmt.Fprintf(&out, "| %s | %s | %.0f | %s | %s | %.1f | %.1f | %.1f | %.0f%% |",
 				s, p, median(rates), spread, ratio,
 				median(column(rounds, func(m measurement) float64 { return m.proxyMicros })),
 				median(column(rounds, func(m measurement) float64 { return m.redisMicros })),
 				median(column(rounds, func(m measurement) float64 { return m.peakMiB })),
 				median(column(rounds, func(m measurement) float64 { return m.loadPercent })))
+			if opts.latency {
+				out.WriteString(latencyCells(rounds))
+			}
+			out.WriteString("\n")
 		}
 	}
 	fmt.Fprintf(&out, "\nMedians of %d × %s in alternating order. Spread is the slowest and the fastest round.\n", opts.rounds, opts.duration)
 	out.WriteString("Where the load core (the client and the upstream) is near 100%, it set the pace, not the proxy.\n")
+	if opts.latency {
+		fmt.Fprintf(&out, "Latency is at %d requests a second for %s. It is left out over TLS, and where that is near the peer's own rate.\n", opts.latencyRate, pacedFor)
+	}
 	return out.String()
+}
+
+func latencyCells(rounds []measurement) string {
+	paced := slices.DeleteFunc(slices.Clone(rounds), func(m measurement) bool { return m.latency.P50 == 0 })
+	if len(paced) == 0 {
+		return " - | - |"
+	}
+	return fmt.Sprintf(" %.2f | %.2f |",
+		median(column(paced, func(m measurement) float64 { return 1e3 * m.latency.P50.Seconds() })),
+		median(column(paced, func(m measurement) float64 { return 1e3 * m.latency.P99.Seconds() })))
 }
 
 func requestRate(m measurement) float64 { return m.rate }

@@ -12,6 +12,7 @@ const (
 	forwarded outcome = "forwarded"
 	cached    outcome = "cached"
 	refused   outcome = "refused"
+	mixed     outcome = "mixed" // skewed reads of cached URLs, and writes that invalidate them
 )
 
 // rate is the sliding limit on each client address.
@@ -33,7 +34,12 @@ type scenario struct {
 	// Limits is YAML that stands in for Limit. Only Sluice runs such a scenario.
 	Limits     string
 	TLS, HTTP2 bool
-	idle       int // connections that stay open beside the load, after one request each
+	idle       int           // connections that stay open beside the load, after one request each
+	headers    string        // further request lines
+	RedisDelay time.Duration // added to each round trip
+	Unpinned   bool          // every process may use both cores
+
+	Locks, Cluster, AccessLog, tracing bool
 }
 
 var hundredPerSecond = rate{Permits: 100, Period: time.Second}
@@ -89,7 +95,7 @@ func (s scenario) Run() string { return strings.Repeat(s.Block(), blocksInRun) }
 func (s scenario) String() string { return s.name }
 
 // Caches reports whether the proxy stores answers.
-func (s scenario) Caches() bool { return s.Outcome == cached }
+func (s scenario) Caches() bool { return s.Outcome == cached || s.Outcome == mixed }
 
 // Block is the 128 bytes that bodies are made of.
 func (scenario) Block() string { return strings.Repeat("0123456789abcdef", 8) }

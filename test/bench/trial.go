@@ -21,17 +21,20 @@ const (
 
 // trial is one peer under one scenario, once. The templates read its exported fields.
 type trial struct {
-	Scenario                      scenario
-	Dir                           string
-	Proxy, Admin, Upstream, Redis netip.AddrPort
+	Scenario                            scenario
+	Dir                                 string
+	Proxy, Admin, Upstream, Redis, Sink netip.AddrPort
 
-	peer                   peer
-	round                  int
-	machine                machine
-	proxy, upstream, redis *server
-	statusReads            int
-	client                 *http.Transport
-	idle                   []net.Conn
+	peer        peer
+	round       int
+	machine     machine
+	servers     []*server // all that have started
+	proxy, sink *server
+	redis, aids []*server // aids are the servers on the load core
+	nodes       []redisNode
+	statusReads int
+	client      *http.Transport
+	idle        []net.Conn
 }
 
 func (t *trial) run(ctx context.Context, opts options) (m measurement, err error) {
@@ -39,6 +42,9 @@ func (t *trial) run(ctx context.Context, opts options) (m measurement, err error
 		return m, err
 	}
 	defer t.close()
+	if t.Scenario.Unpinned {
+		t.machine = t.machine.unpinned()
+	}
 	if err := t.start(ctx); err != nil {
 		return m, err
 	}
@@ -51,11 +57,16 @@ func (t *trial) run(ctx context.Context, opts options) (m measurement, err error
 	if m, err = t.measure(ctx, opts); err != nil {
 		return m, err
 	}
-	return m, errors.Join(t.checkSamples(ctx), t.checkIdle(), t.checkLimiter(ctx))
+	if opts.latency && !t.Scenario.TLS && m.rate >= headroom*float64(opts.latencyRate) {
+		if m.latency, err = t.pace(ctx, opts.latencyRate); err != nil {
+			return m, err
+		}
+	}
+	return m, errors.Join(t.checkSamples(ctx), t.checkIdle(), t.checkRedis(ctx), t.checkLogs())
 }
 
 func (t *trial) start(ctx context.Context) (err error) {
-	if err := pickAddresses(&t.Proxy, &t.Admin, &t.Upstream, &t.Redis); err != nil {
+	if err := pickAddresses(append(t.planRedis(), &t.Proxy, &t.Admin, &t.Upstream, &t.Redis, &t.Sink)...); err != nil {
 		return err
 	}
 	if err := t.writeFiles(); err != nil {
@@ -66,14 +77,20 @@ func (t *trial) start(ctx context.Context) (err error) {
 		return err
 	}
 	t.client = newTransport(identity.Roots, t.Scenario.HTTP2)
-	if t.upstream, err = t.serve(ctx, t.machine.loadCore, nginxCommand+"upstream.conf", t.Upstream); err != nil {
+	if _, err := t.serveAid(ctx, nginxCommand+"upstream.conf", t.Upstream); err != nil {
 		return err
 	}
-	if t.redis, err = t.serve(ctx, t.machine.proxyCore, "redis-server redis.conf", t.Redis); err != nil {
+	if err := t.startRedis(ctx); err != nil {
 		return err
 	}
-	t.proxy, err = t.serve(ctx, t.machine.proxyCore, t.peer.command, t.Proxy)
-	if err != nil {
+	command := t.peer.command
+	if t.Scenario.tracing {
+		if t.sink, err = t.serveAid(ctx, nginxCommand+"sink.conf", t.Sink); err != nil {
+			return err
+		}
+		command = "env OTEL_EXPORTER_OTLP_ENDPOINT=http://{{.Sink}} " + command
+	}
+	if t.proxy, err = t.serve(ctx, t.machine.proxyCores, command, t.Proxy); err != nil {
 		return err
 	}
 	// Traefik listens before it has read its routes.
@@ -86,12 +103,24 @@ func (t *trial) start(ctx context.Context) (err error) {
 // Peer is the name of the proxy under test.
 func (t *trial) Peer() string { return t.peer.name }
 
-func (t *trial) serve(ctx context.Context, core uint64, command string, address netip.AddrPort) (*server, error) {
+func (t *trial) serve(ctx context.Context, cores, command string, address netip.AddrPort) (*server, error) {
 	argv, err := t.arguments(command)
 	if err != nil {
 		return nil, err
 	}
-	return startServer(pinned(ctx, core, t.Dir, argv...), address)
+	started, err := startServer(pinned(ctx, cores, t.Dir, argv...), address)
+	if err == nil {
+		t.servers = append(t.servers, started)
+	}
+	return started, err
+}
+
+func (t *trial) serveAid(ctx context.Context, command string, address netip.AddrPort) (*server, error) {
+	started, err := t.serve(ctx, t.machine.loadCores, command, address)
+	if err == nil {
+		t.aids = append(t.aids, started)
+	}
+	return started, err
 }
 
 func (t *trial) url() string {
@@ -109,10 +138,13 @@ func (t *trial) load(ctx context.Context, duration time.Duration) (loadReport, e
 }
 
 func (t *trial) close() {
-	for _, s := range []*server{t.proxy, t.redis, t.upstream} {
-		if s != nil {
-			s.stop()
+	for _, node := range t.nodes {
+		if node.client != nil {
+			node.client.Close()
 		}
+	}
+	for _, s := range t.servers {
+		s.stop()
 	}
 	for _, conn := range t.idle {
 		conn.Close()

@@ -20,7 +20,7 @@ type loadReport struct {
 
 // wrk sends the scenario's load to the proxy.
 func (t *trial) wrk(ctx context.Context, duration time.Duration) (loadReport, error) {
-	cmd := pinned(ctx, t.machine.loadCore, t.Dir, "wrk", "--threads", "1", "--script", "load.lua",
+	cmd := pinned(ctx, t.machine.loadCores, t.Dir, "wrk", "--threads", "1", "--script", "load.lua",
 		"--connections", strconv.Itoa(t.Scenario.Connections),
 		"--duration", strconv.Itoa(int(duration.Seconds())),
 		t.url())

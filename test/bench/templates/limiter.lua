@@ -1,3 +1,4 @@
+{{$mix := eq .Scenario.Outcome "mixed" -}}
 -- nginx's shared limiter: one EVALSHA a request, on a pooled connection.
 local redis = require "nginx.redis"
 
@@ -15,7 +16,12 @@ if oldest then
 end
 redis.call('RPUSH', KEYS[1], now)
 redis.call('PEXPIRE', KEYS[1], '{{.Scenario.Limit.Period.Milliseconds}}0') -- ten periods, as in Sluice
+{{- if $mix}}
+-- A write gives its path a new version, which is in the cache's key. It is returned negated.
+return -(redis.call(ARGV[1], KEYS[2]) or 0)
+{{- else}}
 return 0
+{{- end}}
 ]]
 local sha
 
@@ -25,7 +31,13 @@ function limiter.admit()
   local client = redis:new()
   assert(client:connect("{{.Redis.Addr}}", {{.Redis.Port}}))
   sha = sha or assert(client:script("LOAD", script))
+{{- if $mix}}
+  local wait = assert(client:evalsha(sha, "2", "client:" .. ngx.var.remote_addr, "version:" .. ngx.var.uri,
+    ngx.req.get_method() == "GET" and "GET" or "INCR"))
+  ngx.var.version = wait
+{{- else}}
   local wait = assert(client:evalsha(sha, "1", "client:" .. ngx.var.remote_addr))
+{{- end}}
   client:set_keepalive()
   if wait > 0 then
     ngx.header["Retry-After"] = math.ceil(wait / 1e6)

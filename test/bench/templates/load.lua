@@ -1,38 +1,32 @@
 -- wrk's core can cap a run, so requests are built beforehand and answers are only counted.
-local clients, paths = {{.Scenario.Clients}}, {{.Scenario.Paths}}
-local count = math.max(clients, paths)
+{{- if .Scenario.Prepared}}
 local requests, last = {}, 0
-
-local function build(i)
-  -- The addresses are only text in a header. 11/8 is in nobody's trusted ranges.
-  local client = i % clients
-  wrk.headers["X-Forwarded-For"] = string.format("11.%d.%d.%d",
-    bit.rshift(client, 16), bit.band(bit.rshift(client, 8), 255), bit.band(client, 255))
-  wrk.path = "/api/items/" .. i % paths
-  return wrk.format()
+for text in assert(io.open("requests", "rb")):read("*a"):gmatch("%Z+") do
+  requests[#requests + 1] = text
 end
 
-if count > 100000 then
-  -- Too many to build beforehand. Each run starts elsewhere, so that it does not repeat the warm-up.
-  last = os.time() * 7919 * 31 % count
+if #requests > 1 then
   function request()
-    last = last + 1
-    return build(last)
+    last = last % #requests + 1
+    return requests[last]
   end
 else
-  function init()
-    for i = 1, count do
-      requests[i] = build(i - 1)
-    end
-  end
-  -- Without this function wrk repeats one request and never calls Lua.
-  if count > 1 then
-    function request()
-      last = last % count + 1
-      return requests[last]
-    end
-  end
+  -- Without a request function wrk repeats one request and never calls Lua.
+  function wrk.format() return requests[1] end
 end
+{{- else}}
+-- These are too many for that. Each run starts elsewhere, so that it does not repeat the warm-up.
+local clients, paths = {{.Scenario.Clients}}, {{.Scenario.Paths}}
+local last = os.time() * 7919 * 31 % clients
+
+function request()
+  last = (last + 1) % clients
+  wrk.headers["X-Forwarded-For"] = string.format("11.%d.%d.%d",
+    bit.rshift(last, 16), bit.band(bit.rshift(last, 8), 255), bit.band(last, 255))
+  wrk.path = "/api/items/" .. last % paths
+  return wrk.format()
+end
+{{- end}}
 
 function done(summary)
   local errors = summary.errors

@@ -1,5 +1,11 @@
 redis:
+{{- if .Scenario.Cluster}}
+  cluster: ["{{.Redis}}"]
+{{- else}}
   url: ${STORE:-redis://{{.Redis}}}
+{{- end}}
+log:
+  access: {{.Scenario.AccessLog}}
 admin:
   listen: {{.Admin}}
 servers:
@@ -20,6 +26,10 @@ servers:
           - name: client
             rate: {{.Scenario.Limit.Permits}}/{{.Scenario.Limit.Period.Seconds}}s
             key: "{client_ip}"
+{{- end}}
+{{- if .Scenario.Locks}}
+        # The load takes its clients in turn, so only a sampled request may have to wait.
+        lock: {key: "{client_ip}", wait: 2s}
 {{- end}}
 {{- if .Scenario.Caches}}
       - match: GET /api/items/{id:int}

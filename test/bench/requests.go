@@ -1,0 +1,60 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+)
+
+const (
+	requestsFile = "requests" // for load.lua and the pacer; a zero byte ends each request
+	mostPrepared = 100_000
+	writeEvery   = 20  // of a mix's requests, one in this many is a write
+	skew         = 1.1 // the exponent of a mix's Zipf distributions
+)
+
+const browserHeaders = "User-Agent: Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36\r\n" +
+	"Accept: application/json, text/plain, */*\r\n" +
+	"Accept-Encoding: gzip, deflate, br, zstd\r\n" +
+	"Accept-Language: en-GB,en-US;q=0.9,en;q=0.8\r\n" +
+	"Referer: https://app.example.com/projects/42/items?sort=updated&page=3\r\n" +
+	"Sec-Ch-Ua: \"Chromium\";v=\"140\", \"Not=A?Brand\";v=\"24\", \"Google Chrome\";v=\"140\"\r\n" +
+	"Sec-Ch-Ua-Mobile: ?0\r\n" +
+	"Sec-Ch-Ua-Platform: \"Linux\"\r\n" +
+	"Sec-Fetch-Dest: empty\r\n" +
+	"Sec-Fetch-Mode: cors\r\n" +
+	"Sec-Fetch-Site: same-origin\r\n" +
+	"Priority: u=1, i\r\n" +
+	"Cookie: theme=dark; consent=necessary,preferences; visitor=1.2.1790000000.1790086400; " +
+	"session=0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef; csrf=fedcba9876543210fedcba9876543210\r\n"
+
+// Prepared reports whether the file of requests has room for all of the scenario's clients.
+func (s scenario) Prepared() bool { return s.Clients <= mostPrepared }
+
+// writeRequests prepares the load, which is the same in every trial of a scenario.
+func (t *trial) writeRequests() error {
+	s := t.Scenario
+	count := min(max(s.Clients, s.Paths), mostPrepared)
+	pick := func(i int) (client, path int) { return i % s.Clients, i % s.Paths }
+	if s.Outcome == mixed {
+		random := rand.New(rand.NewPCG(1, 1))
+		clients, paths := rand.NewZipf(random, skew, 1, uint64(s.Clients-1)), rand.NewZipf(random, skew, 1, uint64(s.Paths-1))
+		count = mostPrepared
+		pick = func(int) (client, path int) { return int(clients.Uint64()), int(paths.Uint64()) }
+	}
+	var text bytes.Buffer
+	for i := range count {
+		method, headers := http.MethodGet, s.headers
+		if s.Outcome == mixed && i%writeEvery == 0 {
+			method, headers = http.MethodPatch, headers+"Content-Length: 0\r\n"
+		}
+		client, path := pick(i)
+		// The addresses are only text in a header. 11/8 is in nobody's trusted ranges.
+		fmt.Fprintf(&text, "%s /api/items/%d HTTP/1.1\r\nHost: %s\r\nX-Forwarded-For: 11.%d.%d.%d\r\n%s\r\n\x00",
+			method, path, t.Proxy, client>>16, client>>8&255, client&255, headers)
+	}
+	return os.WriteFile(filepath.Join(t.Dir, requestsFile), text.Bytes(), 0o600)
+}
