@@ -3,7 +3,6 @@ package proxy
 import (
 	"context"
 	"log/slog"
-	"net/http"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/clientip"
 	"github.com/sluice-proxy/sluice/proxy/internal/forward"
@@ -17,6 +16,9 @@ func (r *request) forward() {
 	answer, failure := r.exchange.Do(&r.call)
 	r.endCallSpan(answer, failure)
 	if failure == nil {
+		if r.held != nil {
+			r.held.secret().hideIn(answer)
+		}
 		if !answer.Fields.Has("Date") {
 			answer.Fields.Add("Date", message.Date(r.arrived))
 		}
@@ -65,8 +67,10 @@ func (r *request) prepareCall() {
 	if r.trailers {
 		fields.AddString("TE", "trailers")
 	}
+	client := r.client
 	if r.held != nil {
-		fields.AddString("Sluice-Lock-Token", r.held.token.Secret())
+		fields.Add(tokenField, r.held.secret())
+		client = discreetClient{client, r.held.secret()}
 	}
 	r.call = forward.Call{
 		Upstream:  r.plan.upstream.Upstream,
@@ -75,24 +79,12 @@ func (r *request) prepareCall() {
 		Timeouts:  *r.plan.timeouts,
 		MaxHeader: r.site.MaxHeader,
 		MaxBody:   r.plan.maxBody,
-		Client:    r.client,
+		Client:    client,
 	}
 	r.call.Request.Fields = fields
 	if r.plan.upstream.ownHost {
 		r.call.Request.Host = nil
 	}
-}
-
-// detachedCall returns a plain GET with the caller's headers, which borrows nothing from the request.
-func (r *request) detachedCall() forward.Call {
-	call := r.call
-	call.Request, call.Upgrade, call.Client = *call.Request.Clone(), nil, nil
-	call.Request.Method = []byte(http.MethodGet)
-	call.Request.Fields.DeleteFunc(func(f *message.Field) bool {
-		return message.HasPrefixFold(f.Name, "Content-") || message.HasPrefixFold(f.Name, "If-") ||
-			f.Is("Range") || f.Is("Trailer") || f.Is("Sluice-Lock-Token")
-	})
-	return call
 }
 
 func (r *request) noteFailure(failure *forward.Failure) {

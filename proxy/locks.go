@@ -7,6 +7,7 @@ import (
 	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy/internal/cache"
 	"github.com/sluice-proxy/sluice/proxy/internal/lock"
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
 
@@ -16,6 +17,8 @@ type heldLock struct {
 	token        *lock.Token
 	stopRenewing func()
 }
+
+func (h *heldLock) secret() secret { return message.Bytes(h.token.Secret()) }
 
 func (r *request) takeLock() {
 	m := r.plan.lock
@@ -51,6 +54,7 @@ func (r *request) releaseLock() {
 	if r.held != nil {
 		r.held.stopRenewing()
 		_ = r.locker.Release(&r.trip, r.held.token) // it is free either way, or will be
+		r.held = nil
 	}
 }
 

@@ -52,6 +52,18 @@ func (r *request) startPoll() {
 	}
 }
 
+// detachedCall returns a plain GET with the caller's headers, which borrows nothing from the request.
+func (r *request) detachedCall() forward.Call {
+	call := r.call
+	call.Request, call.Upgrade, call.Client = *call.Request.Clone(), nil, nil
+	call.Request.Method = []byte(http.MethodGet)
+	call.Request.Fields.DeleteFunc(func(f *message.Field) bool {
+		return message.HasPrefixFold(f.Name, "Content-") || message.HasPrefixFold(f.Name, "If-") ||
+			f.Is("Range") || f.Is("Trailer") || f.Is(tokenField)
+	})
+	return call
+}
+
 // workState is what a poll found out.
 type workState uint8
 
@@ -104,9 +116,9 @@ func (p *poller) judge(answer *message.Response) workState {
 		return working
 	case status >= http.StatusBadRequest && status != http.StatusNotFound && status != http.StatusGone:
 		return unknown // the poll failed, not the work
-	case p.Field == "" || status >= http.StatusMultipleChoices || len(answer.Body.Bytes) == 0:
+	case p.Field == "" || status >= http.StatusMultipleChoices || len(answer.Body.Bytes) == 0 && answer.Body.Rest == nil:
 		return ended
-	case !gjson.ValidBytes(answer.Body.Bytes):
+	case !gjson.ValidBytes(answer.Body.Bytes): // as is one that was too large to read
 		return unknown
 	case slices.Contains(p.WhileValue, gjson.GetBytes(answer.Body.Bytes, p.Field).String()):
 		return working

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"net/http"
+	"time"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/cache"
 )
@@ -29,10 +30,12 @@ func (r *request) settle() {
 		r.releaseLock()
 	case body.Rest != nil && (r.held != nil || len(written) > 0 || r.permits.leases != nil || r.missPermits.leases != nil):
 		// An upstream that is still sending may still be working.
-		r.tail = newTail(body.Rest, r.settleAgain(written), r.releasePermits)
-		if body.Rest = r.tail; r.held != nil {
-			r.tail.outlast = r.held.Lease
+		var outlast time.Duration
+		if r.held != nil {
+			outlast = r.held.Lease
 		}
+		r.tail = newTail(body.Rest, outlast, r.settleAgain(written), r.releasePermits)
+		body.Rest = r.tail
 	default:
 		r.releaseLock()
 		r.releasePermits()

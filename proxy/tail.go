@@ -15,8 +15,7 @@ const clientShare = 250 * time.Millisecond
 // is done before the client gets the last bytes. A nil tail has nothing to do.
 type tail struct {
 	message.Stream
-	// settle is not left to a slow client. release is, as its request is in flight until then.
-	settle, release func()
+	end func()
 	// outlast is how long to keep reading from the upstream after the client has left.
 	outlast time.Duration
 
@@ -30,9 +29,17 @@ type tail struct {
 	finished bool
 }
 
-func newTail(rest message.Stream, settle, release func()) *tail {
-	t := &tail{Stream: rest, settle: sync.OnceFunc(settle), release: release, share: clientShare, handedOver: time.Now()}
-	t.clientTime = time.AfterFunc(t.share, t.settle)
+// newTail calls settle and then release at the stream's end. A slow client must
+// not keep a lock, so for one settle is called earlier as well.
+func newTail(rest message.Stream, outlast time.Duration, settle, release func()) *tail {
+	var early sync.Once
+	t := &tail{Stream: rest, outlast: outlast, share: clientShare, handedOver: time.Now()}
+	t.end = sync.OnceFunc(func() {
+		early.Do(func() {}) // waits for an early call, or rules it out
+		settle()
+		release()
+	})
+	t.clientTime = time.AfterFunc(t.share, func() { early.Do(settle) })
 	return t
 }
 
@@ -41,8 +48,7 @@ func (t *tail) Read(p []byte) (int, error) {
 	t.share -= time.Since(t.handedOver)
 	n, err := t.Stream.Read(p)
 	if t.handedOver = time.Now(); err != nil {
-		t.settle()
-		t.release()
+		t.end()
 	} else {
 		t.clientTime.Reset(t.share)
 	}
@@ -73,8 +79,7 @@ func (t *tail) finish() {
 	t.clientTime.Stop()
 	t.Interrupt()
 	_, _ = io.Copy(io.Discard, t.Stream)
-	t.settle()
-	t.release()
+	t.end()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.finished = true

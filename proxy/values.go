@@ -21,7 +21,7 @@ func (r *request) AppendValue(dst []byte, v policy.Variable) []byte {
 	case policy.FromClientIP:
 		return clientip.AppendKey(dst, r.address, int(r.ipv6Prefix))
 	case policy.FromHeader:
-		if v.Name == "host" {
+		if v.Name == "host" { // it is not among the fields
 			return append(dst, r.host...)
 		}
 		return append(dst, r.in.Fields.Get(v.Name)...)

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
 
 // flightID names a fetch. It has the tags' versions, so a request that came
@@ -127,7 +125,7 @@ func (l *Lookup) lead(f *flight, deadline time.Time) bool {
 		return true
 	}
 	f.stored = slices.DeleteFunc([]stored{{l.key, l.signpost}, {l.slot, l.entry}}, func(s stored) bool { return s.entry == nil })
-	l.Finish()
+	l.landFlight()
 	return false
 }
 
@@ -149,11 +147,8 @@ func (l *Lookup) awaitClaim(id flightID, deadline time.Time) (me string, won boo
 	return me, fetcher == me
 }
 
-// Finish lets those go on who wait for this request's fetch.
-func (l *Lookup) Finish() { l.landFlight(l.request.Trip) }
-
-// landFlight also makes the trip, which stores for other replicas before it gives up the claim.
-func (l *Lookup) landFlight(trip *store.Trip, puts ...stored) {
+// landFlight hands the entries to those who wait, and stores them for other replicas before it gives up the claim.
+func (l *Lookup) landFlight(puts ...stored) {
 	f := l.leading
 	l.leading = nil
 	var claimed *flightID
@@ -166,6 +161,6 @@ func (l *Lookup) landFlight(trip *store.Trip, puts ...stored) {
 		}
 	}
 	if claimed != nil || len(puts) > 0 {
-		l.cache.storage.put(trip, puts, claimed)
+		l.cache.storage.put(l.request.Trip, puts, claimed)
 	}
 }

@@ -4,9 +4,9 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
+	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
 )
 
@@ -60,6 +60,8 @@ func (l *Lookup) unfit(answer *message.Response, control directives) (refusal st
 		return "method"
 	case slices.Contains(answersToOneRequest, answer.Status), control.has("must-understand") && !understood:
 		return "status"
+	case l.rule.Shared && (answer.Status == http.StatusUnauthorized || answer.Status == http.StatusForbidden):
+		return "status" // one caller's bad credentials would lock out all the others
 	case control.has("no-store") && !control.has("must-understand"):
 		return "no-store"
 	case control.has("private"):
@@ -76,11 +78,18 @@ func (l *Lookup) unfit(answer *message.Response, control directives) (refusal st
 	return ""
 }
 
-// answersToOneRequest are the statuses that depend on fields that are never in the key.
+// answersToOneRequest are the statuses that depend on what is never in the key: a request's
+// conditions, its connection or its pace. RFC 6585 forbids storing the last four.
 var answersToOneRequest = []int{
 	http.StatusPartialContent, http.StatusNotModified, http.StatusPreconditionFailed,
-	http.StatusRequestedRangeNotSatisfiable, http.StatusRequestHeaderFieldsTooLarge,
+	http.StatusRequestedRangeNotSatisfiable, http.StatusProxyAuthRequired, http.StatusRequestTimeout,
+	http.StatusMisdirectedRequest, http.StatusTooEarly, http.StatusPreconditionRequired, http.StatusTooManyRequests,
+	http.StatusRequestHeaderFieldsTooLarge, http.StatusNetworkAuthenticationRequired,
 }
+
+// blamesTheCaller are the statuses that a caller can bring about with its address or a field
+// that is not in the key. A ttl stores them only by their number, not as part of 4xx.
+var blamesTheCaller = []uint16{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotAcceptable}
 
 func acceptsEncoding(request, answer message.Fields) bool {
 	for coding := range answer.Members("Content-Encoding") {
@@ -107,8 +116,9 @@ func acceptsCoding(request message.Fields, coding []byte) (accepted bool) {
 
 func (l *Lookup) followPolicy(t *terms, control directives) (refusal string) {
 	var listed bool
+	_, byNumber := l.rule.TTL[policy.Status(t.Status)]
 	switch t.FreshFor, listed = l.rule.TTL.For(int(t.Status)); {
-	case !listed:
+	case !listed, !byNumber && slices.Contains(blamesTheCaller, t.Status):
 		return "status"
 	case control.has("no-cache"):
 		return "no-cache"
@@ -143,42 +153,4 @@ func (l *Lookup) followHeaders(t *terms, fields message.Fields, control directiv
 		t.WhileRevalidating, t.IfError = control.seconds("stale-while-revalidate"), control.seconds("stale-if-error")
 	}
 	return ""
-}
-
-// maxGuess bounds the lifetime of an answer that states none.
-const maxGuess = time.Hour
-
-// lifetime lets Surrogate-Control shorten a stated lifetime or stand in for a guess,
-// and no more: it may be meant for another cache, such as the upstream's own CDN.
-func lifetime(fields message.Fields, control, surrogate directives, date time.Time) time.Duration {
-	span, stated := statedLifetime(fields, control, date)
-	modified, known := dateIn(fields, "Last-Modified")
-	// A directive with a target after a semicolon is for that cache alone.
-	addressed := surrogate.has("max-age") && !strings.Contains(surrogate["max-age"], ";")
-	switch {
-	case stated && addressed:
-		return min(span, surrogate.seconds("max-age"))
-	case stated:
-		return span
-	case addressed:
-		return min(surrogate.seconds("max-age"), maxGuess)
-	case known:
-		return min(max(date.Sub(modified)/10, 0), maxGuess)
-	}
-	return 0
-}
-
-func statedLifetime(fields message.Fields, control directives, date time.Time) (span time.Duration, stated bool) {
-	switch {
-	case control.has("no-cache"):
-		return 0, true
-	case control.has("s-maxage"):
-		return control.seconds("s-maxage"), true
-	case control.has("max-age"):
-		return control.seconds("max-age"), true
-	case fields.Has("Expires"):
-		expires, _ := dateIn(fields, "Expires") // a malformed one is in the past
-		return min(max(expires.Sub(date), 0), maxKeep), true
-	}
-	return 0, false
 }

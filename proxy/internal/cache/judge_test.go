@@ -98,6 +98,12 @@ func TestWhatIsNotStored(t *testing.T) {
 	}{
 		{status: 200},
 		{status: 206, refusal: "status"},
+		{status: 404, settings: policy.Cache{TTL: policy.Lifetimes{4: time.Minute}}},
+		{status: 400, settings: policy.Cache{TTL: policy.Lifetimes{4: time.Minute}}, refusal: "status"},
+		{status: 429, settings: policy.Cache{TTL: policy.Lifetimes{429: time.Minute}}, refusal: "status"},
+		{status: 403, settings: policy.Cache{TTL: policy.Lifetimes{403: time.Minute}}},
+		{status: 403, settings: policy.Cache{TTL: policy.Lifetimes{403: time.Minute}, Shared: true}, refusal: "status"},
+		{status: 401, settings: policy.Cache{Shared: true}, refusal: "status"},
 		{status: 599, answer: "Cache-Control: must-understand", refusal: "status"},
 		{status: 200, answer: "Cache-Control: no-store", refusal: "no-store"},
 		{status: 200, answer: "Cache-Control: no-store, must-understand"},

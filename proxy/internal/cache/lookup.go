@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
@@ -54,6 +56,8 @@ type lookupState struct {
 	// leading is the fetch that this request makes for others, and handed what another's has stored.
 	leading *flight
 	handed  []stored
+	// result is where Finish counts the request. It is nil if the request was refused before Serve.
+	result prometheus.Counter
 }
 
 // Ask starts a lookup, and adds its questions to the request's trip.
@@ -113,24 +117,24 @@ func (l *Lookup) tagLife() time.Duration {
 
 // Serve looks for an answer, which may mean waiting for another request's fetch. The trip must have been made.
 func (l *Lookup) Serve(answer *message.Response, now time.Time) Result {
-	l.now, l.slot = now, l.key
+	l.now, l.slot, l.result = now, l.key, l.rule.misses
 	for i := range l.tags {
 		if !l.tags[i].known {
 			l.bypass = "redis-unavailable"
 		}
 	}
 	if l.bypass != "" {
-		return l.miss()
+		return l.passBy()
 	}
 	switch l.find(); {
 	case l.entry.freshAt(now) && l.request.Background:
 		return Hit
 	case l.entry.freshAt(now):
-		l.rule.hits.Inc()
+		l.result = l.rule.hits
 		l.answerFromEntry(answer, "sluice; hit")
 		return Hit
 	case l.mayServeWhileRevalidating(l.entry):
-		l.rule.stale.Inc()
+		l.result = l.rule.stale
 		l.answerFromEntry(answer, "sluice; hit")
 		if l.cache.flights.has(l.flightID()) {
 			return Hit
@@ -140,14 +144,14 @@ func (l *Lookup) Serve(answer *message.Response, now time.Time) Result {
 	l.tagsUntil = now.Add(l.tagLife())
 	if !l.cache.storage.makeVersions(l.request.Trip, l.tags, l.tagLife()) {
 		l.bypass = "no-room"
-		return l.miss()
+		return l.passBy()
 	}
 	if l.entry != nil && l.entry.Stamp != stampOf(l.tags) {
 		l.entry = nil
 	}
 	if l.fetchesWhole() && !l.refreshing && l.shareFetch() {
 		if !l.request.Background {
-			l.rule.collapsed.Inc()
+			l.result = l.rule.collapsed
 			l.answerFromEntry(answer, "sluice; fwd=miss; collapsed")
 		}
 		return Hit
@@ -155,21 +159,37 @@ func (l *Lookup) Serve(answer *message.Response, now time.Time) Result {
 	return Miss
 }
 
-// miss is the result when nothing can be stored, which leaves a background request no purpose.
-func (l *Lookup) miss() Result {
-	if l.entry = nil; l.request.Background {
+// Finish counts the request, and lets those go on who wait for its fetch.
+func (l *Lookup) Finish() {
+	if l.result != nil && !l.request.Background {
+		l.result.Inc()
+	}
+	l.result = nil
+	l.landFlight()
+}
+
+// passBy is the result when nothing can be stored, which leaves a background request no purpose.
+func (l *Lookup) passBy() Result {
+	if l.entry, l.result = nil, l.rule.bypasses; l.request.Background {
 		return Hit
 	}
 	return Miss
 }
 
+// changed reads the tags' versions again, and reports whether any may differ.
+func (l *Lookup) changed(tags []versioned) bool {
+	again := make([]versioned, len(tags))
+	for i := range tags {
+		again[i].tag = tags[i].tag
+	}
+	l.cache.storage.readVersions(l.request.Trip, again)
+	l.request.Trip.Wait()
+	return stampOf(again) != stampOf(tags)
+}
+
 // fetchesWhole reports whether forwarding the request can bring an answer to store.
 func (l *Lookup) fetchesWhole() bool {
 	return l.request.Is(http.MethodGet) && !l.request.Fields.Has("Range")
-}
-
-func (l *Lookup) mayServeWhileRevalidating(e *entry) bool {
-	return e != nil && !l.request.Background && e.expiredFor(l.now) < e.WhileRevalidating
 }
 
 // find looks for the request's entry, among those whose tags have not changed.
