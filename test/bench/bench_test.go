@@ -1,11 +1,15 @@
 package main
 
 import (
+	"encoding/xml"
 	"net/http"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func TestCountsExposeWrongAnswers(t *testing.T) {
@@ -68,4 +72,28 @@ func TestTableComparesMedians(t *testing.T) {
 	}
 	table := measured.markdown(options{scenarios: []scenario{{name: "hit"}}, peers: []peer{{name: "sluice"}}})
 	assert.Contains(t, table, "| hit | sluice | 300 | 100–900 | 3.00x |")
+}
+
+func TestChartDrawsRatesToOneScale(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "chart.svg")
+	require.ErrorContains(t, results{}.saveChart(file), "no core scenario")
+	require.NoError(t, results{{"flood", "sluice"}: {{rate: 4000}}, {"hit", baseline}: {{rate: 1000}}}.saveChart(file))
+
+	text, err := os.ReadFile(file)
+	require.NoError(t, err)
+	var chart struct {
+		Bars []struct {
+			Width float64 `xml:"width,attr"`
+		} `xml:"rect"`
+	}
+	require.NoError(t, xml.Unmarshal(text, &chart))
+	require.Len(t, chart.Bars, 2)
+	assert.Equal(t, 4*chart.Bars[0].Width, chart.Bars[1].Width)
+}
+
+func TestMissingPeerIsSkipped(t *testing.T) {
+	t.Parallel()
+	absent := peer{name: "absent", needs: []need{{filepath.Join(t.TempDir(), "absent"), "absent"}}}
+	assert.Equal(t, []peer{{name: "built"}}, installed([]peer{absent, {name: "built"}}))
 }
