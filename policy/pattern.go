@@ -54,6 +54,15 @@ var (
 		COPY LINK LOCK MERGE MKCALENDAR MKCOL MOVE PROPFIND PROPPATCH REPORT SEARCH UNLINK UNLOCK`)
 )
 
+// IsSafe reports whether a method promises to change nothing (RFC 9110, 9.2.1). Any other is a write.
+func IsSafe(method string) bool {
+	switch method {
+	case "GET", "HEAD", "OPTIONS", "TRACE", "QUERY":
+		return true
+	}
+	return false
+}
+
 func parsePattern(text string) (*Pattern, error) {
 	p := &Pattern{text: strings.TrimSpace(text)}
 	methods, path, found := strings.Cut(p.text, "/")

@@ -12,7 +12,6 @@ const comparisonBudget = 10_000_000
 
 var (
 	cachedMethods = []string{"GET", "HEAD"}
-	safeMethods   = []string{"GET", "HEAD", "OPTIONS", "TRACE", "QUERY"}
 	// everyMethod has one more for all that no pattern can name.
 	everyMethod = append(slices.Clone(knownMethods), "OTHER")
 )
@@ -72,7 +71,7 @@ func (r *reviewer) reviewMethods(route *Route) {
 		for _, method := range methods {
 			matches = true
 			caches = caches || slices.Contains(cachedMethods, method)
-			writes = writes || !slices.Contains(safeMethods, method)
+			writes = writes || !IsSafe(method)
 		}
 	}
 	at := route.patterns[0].position

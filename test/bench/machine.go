@@ -72,14 +72,16 @@ func (m *machine) provide(ctx context.Context, opts options) error {
 	if m.peers = installed(opts.peers); len(m.peers) == 0 {
 		return errors.New("none of the peers is installed")
 	}
-	args := []string{"build", "-o", m.binDir, module + "/test/bench/pacer", module + "/test/bench/relay"}
+	args := []string{"build", "-trimpath", "-tags", "grpcnotrace", "-o", m.binDir, module + "/test/bench/pacer", module + "/test/bench/relay"}
 	for _, p := range m.peers {
 		if p.build != "" {
 			args = append(args, p.build)
 		}
 	}
 	log.Print("building")
-	if out, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
+	build := exec.CommandContext(ctx, "go", args...)
+	build.Env = append(os.Environ(), "CGO_ENABLED=0") // as a release is built
+	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("building: %w\n%s", err, out)
 	}
 	return nil

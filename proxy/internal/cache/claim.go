@@ -3,9 +3,8 @@ package cache
 import (
 	"encoding/hex"
 	"strconv"
-	"sync/atomic"
-	"time"
 
+	"github.com/sluice-proxy/sluice/proxy/internal/beat"
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
 
@@ -47,17 +46,8 @@ func (r *redisStorage) claimant(trip *store.Trip, id flightID) string {
 }
 
 func (r *redisStorage) keepClaiming(id flightID, me string) (stop func()) {
-	var stopped atomic.Bool
-	var renew func()
-	renew = func() {
-		if !stopped.Load() {
-			r.askClaim(new(store.Trip), id, me, "renew")
-			time.AfterFunc(renewEvery, renew)
-		}
-	}
-	first := time.AfterFunc(renewEvery, renew)
-	return func() {
-		stopped.Store(true)
-		first.Stop()
-	}
+	return beat.Every(renewEvery, func() bool {
+		r.askClaim(new(store.Trip), id, me, "renew")
+		return true
+	})
 }

@@ -16,6 +16,8 @@ const (
 type slidingLog struct {
 	used    int64
 	entries []logEntry // oldest first
+	// room is the start of the array that entries slides along, so that a steady log allocates nothing.
+	room []logEntry
 }
 
 type logEntry struct {
@@ -53,8 +55,18 @@ func (s *slidingLog) take(o *op, _, at micros) micros {
 		s.entries[1].permits += s.entries[0].permits
 		s.entries = s.entries[1:]
 	}
-	s.entries = append(s.entries, logEntry{at, 1})
+	s.append(logEntry{at, 1})
 	return at
+}
+
+func (s *slidingLog) append(e logEntry) {
+	if n := len(s.entries); n == cap(s.entries) {
+		if n >= cap(s.room)*3/4 {
+			s.room = make([]logEntry, 0, 2*n+1)
+		}
+		s.entries = append(s.room, s.entries...)
+	}
+	s.entries = append(s.entries, e)
 }
 
 func shareEntry(o *op, a, b micros) bool {

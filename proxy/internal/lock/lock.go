@@ -4,7 +4,6 @@ package lock
 
 import (
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/sluice-proxy/sluice/policy"
+	"github.com/sluice-proxy/sluice/proxy/internal/beat"
 	"github.com/sluice-proxy/sluice/proxy/internal/line"
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
@@ -124,27 +124,7 @@ func (l *Locker) storageOf(token *Token) storage {
 const renewalsPerLease = 3
 
 func (l *Locker) keepRenewing(token *Token) (stop func()) {
-	var (
-		mu      sync.Mutex
-		timer   *time.Timer
-		stopped bool
-	)
-	mu.Lock()
-	defer mu.Unlock()
-	timer = time.AfterFunc(token.Lease/renewalsPerLease, func() {
-		err := l.Renew(new(store.Trip), token)
-		mu.Lock()
-		defer mu.Unlock()
-		if !stopped && !errors.Is(err, ErrNotOwner) {
-			timer.Reset(token.Lease / renewalsPerLease)
-		}
-	})
-	return func() {
-		mu.Lock()
-		defer mu.Unlock()
-		stopped = true
-		timer.Stop()
-	}
+	return beat.Every(token.Lease/renewalsPerLease, func() bool { return !errors.Is(l.Renew(new(store.Trip), token), ErrNotOwner) })
 }
 
 // Renew starts the lease anew, if the token still owns the lock.

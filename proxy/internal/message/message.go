@@ -9,6 +9,8 @@ import (
 	"bytes"
 	"io"
 	"net/netip"
+
+	"github.com/sluice-proxy/sluice/policy"
 )
 
 // UnknownLength is the Length of a body that declares none.
@@ -31,14 +33,8 @@ type Request struct {
 // Is reports whether the request has the given method.
 func (r *Request) Is(method string) bool { return string(r.Method) == method }
 
-// Safe reports whether the method promises to change nothing (RFC 9110, 9.2.1).
-func (r *Request) Safe() bool {
-	switch string(r.Method) {
-	case "GET", "HEAD", "OPTIONS", "TRACE", "QUERY":
-		return true
-	}
-	return false
-}
+// Safe reports whether the method promises to change nothing.
+func (r *Request) Safe() bool { return policy.IsSafe(String(r.Method)) }
 
 // SplitTarget returns the target's path and query, without the question mark.
 func (r *Request) SplitTarget() (path, query []byte) {

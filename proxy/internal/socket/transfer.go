@@ -66,5 +66,10 @@ func Quiet(fd uintptr) bool {
 	return wouldBlock(err)
 }
 
+// Quiet is [Quiet] for a connection that nothing else is reading.
+func (c *Conn) Quiet() (quiet bool) {
+	return c.raw.Control(func(fd uintptr) { quiet = Quiet(fd) }) == nil && quiet
+}
+
 func wouldBlock(err error) bool  { return err == syscall.EAGAIN } //nolint:errorlint // a bare errno
 func interrupted(err error) bool { return err == syscall.EINTR }  //nolint:errorlint // a bare errno

@@ -16,8 +16,8 @@ import (
 // go-redis would print a line for each failed dial. The store reports each pause once.
 func init() { logging.Disable() }
 
-// connectionsPerNode is one for each lane, with room for a probe and the like.
-const connectionsPerNode = 8
+// connectionsPerNode is one for each carrier of both lanes, with room for a probe and the like.
+const connectionsPerNode = 2*maxCarriers + 4
 
 // sentinelDialSteps is how many timeouts a dial through the sentinels may take. go-redis asks a
 // silent sentinel twice before it turns to the others, waits for it once more, and then dials.

@@ -46,7 +46,7 @@ func (d *dialer) dial(ctx context.Context, network, address string) (net.Conn, e
 		return nil, err
 	}
 	plain := &patientConn{Conn: socket.New(stream.(socket.Stream)), grace: grace, opened: time.Now()}
-	c := &conn{Conn: plain, socket: plain, dialer: d, era: d.era.Load()}
+	c := &conn{Conn: plain, socket: plain.Conn, dialer: d, era: d.era.Load()}
 	if config := d.tls.Load().Clone(); config != nil {
 		if config.ServerName == "" {
 			config.ServerName, _, _ = net.SplitHostPort(address)
@@ -63,18 +63,26 @@ func (d *dialer) dial(ctx context.Context, network, address string) (net.Conn, e
 
 type conn struct {
 	net.Conn
-	socket syscall.Conn
+	socket *socket.Conn
 	dialer *dialer
 	era    uint32
 }
 
 // SyscallConn is how go-redis checks a pooled connection before each use. An error makes it dial anew.
+// The check is made here: go-redis's own system call would wake the runtime's monitor on an idle process.
 func (c *conn) SyscallConn() (syscall.RawConn, error) {
-	if c.era != c.dialer.era.Load() {
+	if c.era != c.dialer.era.Load() || !c.socket.Quiet() {
 		return nil, net.ErrClosed
 	}
-	return c.socket.SyscallConn()
+	return checked{}, nil
 }
+
+// checked is a socket with nothing left to look at.
+type checked struct{}
+
+func (checked) Control(func(uintptr)) error    { return nil }
+func (checked) Read(func(uintptr) bool) error  { return nil }
+func (checked) Write(func(uintptr) bool) error { return nil }
 
 // patientConn tries once more before it reports a timeout. Go fails a read or
 // write whose deadline has passed without trying it, so a process that was short

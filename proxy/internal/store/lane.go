@@ -1,9 +1,9 @@
 package store
 
 import (
-	"context"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,6 +15,7 @@ const (
 
 // lane makes one round trip at a time. Questions that arrive meanwhile share
 // the next one, so there is no timer and a lone question waits for nothing.
+// When Redis is far, a few rounds overlap, or each question would wait for two.
 // Its queue is bounded by the requests in flight, each of which waits for it.
 type lane struct {
 	node      *node
@@ -27,11 +28,16 @@ type lane struct {
 	stopped bool
 	wake    chan struct{}
 
-	round Round
+	free chan *carrier
+	// slowRounds counts the rounds in a row that took long enough for Redis to be far.
+	slowRounds atomic.Int32
 }
 
 func (n *node) startLane(roundSize int, vital bool) *lane {
-	l := &lane{node: n, roundSize: roundSize, vital: vital, wake: make(chan struct{}, 1)}
+	l := &lane{node: n, roundSize: roundSize, vital: vital, wake: make(chan struct{}, 1), free: make(chan *carrier, maxCarriers)}
+	for range maxCarriers {
+		l.free <- &carrier{lane: l}
+	}
 	n.store.running.Go(l.run)
 	return l
 }
@@ -64,20 +70,45 @@ func (l *lane) nudge() {
 }
 
 func (l *lane) run() {
-	var taken []asking
+	lastRound := 0
 	for stopped := false; !stopped; {
 		select {
 		case <-l.wake:
-			giveWay(len(taken))
 		case <-l.node.life.Done():
 			stopped = true
 		}
+		c := <-l.free
+		giveWay(lastRound)
 		l.mu.Lock()
-		taken, l.queue = l.queue, taken[:0]
+		c.taken, l.queue = l.queue, c.taken[:0]
 		l.stopped = stopped
 		l.mu.Unlock()
-		l.serve(taken)
-		clear(taken)
+		lastRound = len(c.taken)
+
+		// After the questions were taken, so that none overtakes a debt from before it.
+		if l.vital && !l.node.paused.Load() {
+			l.node.pauseIf(l.node.catchUp())
+		}
+		if l.slowRounds.Load() >= farAfter {
+			l.node.store.running.Go(c.carry)
+		} else {
+			c.carry()
+		}
+	}
+}
+
+const (
+	maxCarriers = 4
+	// Redis is far when farAfter rounds in a row have taken at least farTime. On a near one, overlap would only make rounds smaller.
+	farTime  = 700 * time.Microsecond
+	farAfter = 32
+)
+
+func (l *lane) noteDistance(took time.Duration) {
+	if took < farTime {
+		l.slowRounds.Store(0)
+	} else if l.slowRounds.Load() < farAfter {
+		l.slowRounds.Add(1)
 	}
 }
 
@@ -90,72 +121,12 @@ func giveWay(lastRound int) {
 	}
 }
 
-func (l *lane) serve(asked []asking) {
-	if l.vital && !l.node.paused.Load() {
-		l.node.pauseIf(l.node.catchUp())
-	}
-	for len(asked) > 0 {
-		if l.node.paused.Load() {
-			l.finish(asked, true)
-			return
-		}
-		n := min(len(asked), l.roundSize)
-		if timedOut := l.travel(asked[:n]); timedOut && !l.vital {
-			// Those queued behind have waited as long, and can do without.
-			l.finish(append(asked, l.takeQueue()...), true)
-			return
-		}
-		l.finish(asked[:n], l.node.paused.Load())
-		asked = asked[n:]
-	}
-}
-
 func (l *lane) takeQueue() []asking {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	queue := l.queue
 	l.queue = nil
 	return queue
-}
-
-// travel makes one round trip.
-func (l *lane) travel(asked []asking) (timedOut bool) {
-	store := l.node.store
-	commands := l.round.gather(asked)
-	start := time.Now()
-	l.node.execute(commands)
-	if l.neverLeft(commands) {
-		start = time.Now()
-		l.node.execute(commands)
-	}
-	took := time.Since(start)
-	store.metrics.observe(len(asked), took)
-
-	// A failure that is noticed long after its deadline says that this process was held up, not Redis.
-	heldUp := took > store.timeout+max(store.timeout/4, 50*time.Millisecond)
-	if err := store.outage(commands); l.vital && !heldUp {
-		l.node.pauseIf(err)
-	} else {
-		store.reportMissingRight(err)
-	}
-	if !commands[0].Failed() {
-		l.node.inspect()
-	}
-	timedOut = took >= store.timeout && commands[len(commands)-1].Failed()
-	l.round.scatter()
-	return timedOut
-}
-
-// neverLeft reports whether this process was held up for a whole timeout before it took a
-// connection. go-redis then gives the context's own error, and with a connection idle it was
-// not waiting for a dial. On Cluster that error may also follow a send.
-func (l *lane) neverLeft(commands []*Command) bool {
-	for _, c := range commands {
-		if c.Err() != context.DeadlineExceeded { //nolint:errorlint // a wrapped one comes from the socket
-			return false
-		}
-	}
-	return l.node.store.cluster == nil && l.node.client.PoolStats().IdleConns > 0
 }
 
 // finish lets the questions' requests go on, and keeps what is still owed to Redis.

@@ -74,6 +74,7 @@ func (t *Trip) Failed() bool { return t.owes.Load() }
 
 // Reset prepares the trip for another request.
 func (t *Trip) Reset() {
+	t.asked = t.asked[:0] // a panic may have left some unsent
 	if t.timedOut.Load() || t.owes.Load() {
 		t.timedOut.Store(false)
 		t.owes.Store(false)

@@ -1,0 +1,33 @@
+// Package beat repeats something for as long as a request is in flight.
+package beat
+
+import (
+	"sync"
+	"time"
+)
+
+// Every calls act after each interval, until it returns false or stop is called.
+// Between calls it costs only a timer. Stopping does not wait for a call under way.
+func Every(interval time.Duration, act func() (again bool)) (stop func()) {
+	var (
+		mu      sync.Mutex
+		timer   *time.Timer
+		stopped bool
+	)
+	mu.Lock()
+	defer mu.Unlock()
+	timer = time.AfterFunc(interval, func() {
+		again := act()
+		mu.Lock()
+		defer mu.Unlock()
+		if again && !stopped {
+			timer.Reset(interval)
+		}
+	})
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		stopped = true
+		timer.Stop()
+	}
+}
