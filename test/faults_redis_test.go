@@ -183,8 +183,9 @@ func (r *faultRig) requireNothingLeft(goroutines int) {
 	require.Empty(r.t, keys(r.t, r.redis, "lock"))
 	sluicetest.Eventually(r.t, "spare goroutines ended", func() bool { return r.total("go_goroutines") <= goroutines+2 })
 
-	// Each replica has two lanes, and a connection for what it asks beside them. One is the test's.
-	const connections = 2*3 + 1
+	// Each replica has two lanes, whose rounds overlap up to four deep while Redis is slow, and a
+	// connection for what it asks beside them. One is the test's.
+	const connections = 2*(2*4+1) + 1
 	sluicetest.Eventually(r.t, "spare connections were closed", func() bool {
 		clients, err := r.redis.Client().ClientList(r.t.Context()).Result()
 		require.NoError(r.t, err)
