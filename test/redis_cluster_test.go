@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -151,6 +152,7 @@ func TestClusterNodeThatFailsIsPausedAlone(t *testing.T) {
 				}
 			}
 			require.Less(t, spared, clients)
+			time.Sleep(100 * time.Millisecond) // for so long a replica repeats a refusal without asking
 			outage.begin(failed)
 
 			answers := sluicetest.Together(t, 2*clients, func(i int) (sluicetest.Answer, error) {
