@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -20,8 +21,8 @@ var (
 	errPort = errors.New("the port must be a number up to 65535")
 )
 
-// splitListen returns the host and port of a listener's address.
-func splitListen(text string) (string, uint16, error) {
+// splitAddress returns the host, which may be empty, and the port of host:port.
+func splitAddress(text string) (string, uint16, error) {
 	host, digits, err := net.SplitHostPort(text)
 	if _, notIP := netip.ParseAddr(host); err != nil || notIP != nil && !hostSyntax.MatchString(host) {
 		return "", 0, errors.New(`write host:port, such as 127.0.0.1:8080, or ":8080" for every interface`)
@@ -34,7 +35,7 @@ func splitListen(text string) (string, uint16, error) {
 }
 
 func parseListen(text string) (string, error) {
-	_, _, err := splitListen(text)
+	_, _, err := splitAddress(text)
 	return text, err
 }
 
@@ -84,3 +85,15 @@ func parseRedisURL(text string) (string, error) {
 	}
 	return text, nil
 }
+
+// addressesKind also splits at commas, as one environment variable may hold them all.
+var addressesKind = convert(nonEmpty(list(scalar("redis-0:6379", func(text string) (addresses []string, err error) {
+	for address := range strings.SplitSeq(text, ",") {
+		address = strings.TrimSpace(address)
+		if host, port, err := splitAddress(address); err != nil || host == "" || port == 0 {
+			return nil, errors.New("write host:port, with no scheme; the password has its own key")
+		}
+		addresses = append(addresses, address)
+	}
+	return addresses, nil
+}))), func(groups [][]string) []string { return slices.Concat(groups...) })

@@ -1,6 +1,11 @@
 package policy
 
-import "slices"
+import (
+	"path/filepath"
+	"slices"
+
+	"go.yaml.in/yaml/v4"
+)
 
 // A namedFile is a certificate or key that the policy names.
 type namedFile struct {
@@ -50,3 +55,13 @@ func (p *Policy) tlsSettings() (settings []ClientTLS) {
 	}
 	return settings
 }
+
+// fileKind reads a path, which is relative to the policy's folder.
+var fileKind = kind[string]{shape{form: scalarForm, example: "tls/server.pem"}, func(d *decoder, n *yaml.Node, name string) (string, bool) {
+	path, ok := textKind.decode(d, n, name)
+	if ok && !filepath.IsAbs(path) {
+		path = filepath.Join(filepath.Dir(d.source.file), path)
+	}
+	d.files = append(d.files, namedFile{path, d.source.warning(positionOf(n), name)})
+	return path, ok
+}}

@@ -1,10 +1,10 @@
 package policy
 
 import (
-	"os"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -29,13 +29,6 @@ func mustParse(t testing.TB, text string) *Policy {
 	return p
 }
 
-func reference(t testing.TB) string {
-	t.Helper()
-	data, err := os.ReadFile("testdata/reference.yaml")
-	require.NoError(t, err)
-	return string(data)
-}
-
 // withRoutes returns a policy whose routes start on line 6, in column 9.
 func withRoutes(routes ...string) string {
 	const head = "servers:\n  api:\n    listen: :8080\n    upstream: http://api\n    routes:"
@@ -50,4 +43,20 @@ func mustPath(t testing.TB, raw string) *Path {
 	path := new(Path)
 	require.NoError(t, path.Parse([]byte(raw)))
 	return path
+}
+
+func reportOf(t *testing.T, text string) string {
+	t.Helper()
+	_, err := parse(text)
+	var problems Problems
+	require.ErrorAs(t, err, &problems, text)
+	return problems.Report()
+}
+
+func assertRefused[T any](t *testing.T, parse func(string) (T, error), texts ...string) {
+	t.Helper()
+	for _, text := range texts {
+		_, err := parse(text)
+		assert.Error(t, err, "%q", text)
+	}
 }

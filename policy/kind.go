@@ -218,3 +218,19 @@ func placed[T interface{ place(position) }](k kind[T]) kind[T] {
 		return value, ok
 	}}
 }
+
+// switchable is a section that may also be written true, for its defaults, or false.
+func switchable[T any](k kind[*T]) kind[*T] {
+	shape := k.shape
+	shape.switchable = true
+	return kind[*T]{shape, func(d *decoder, n *yaml.Node, name string) (*T, bool) {
+		if n.Kind != yaml.ScalarNode || isNull(n) {
+			return k.decode(d, n, name)
+		}
+		on, ok := boolKind.decode(d, n, name)
+		if !on {
+			return nil, ok
+		}
+		return k.decode(d, d.defaultNode("{}"), name)
+	}}
+}

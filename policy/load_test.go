@@ -11,11 +11,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/sluice-proxy/sluice/examples"
 )
 
 func TestReferencePolicy(t *testing.T) {
 	t.Parallel()
-	p := mustParse(t, reference(t))
+	p := mustParse(t, examples.Policy)
 	assert.Equal(t, Redis{URL: "redis://:hunter2@cache:6379/1", Prefix: "resourceapi:", CacheSize: 256 << 20, Timeout: 500 * time.Millisecond, Pause: 10 * time.Second, OnFailure: Allow}, p.Redis)
 	require.Len(t, p.Servers, 1)
 	server := p.Servers[0]
@@ -135,7 +138,7 @@ func TestEveryKeyIsDocumentedAndItsDefaultReads(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	f.Add(reference(f))
+	f.Add(examples.Policy)
 	f.Add("x-a: &a {<<: *a}\nlog: *a\nservers: &s {a: *s}")
 	for _, c := range problemCases {
 		f.Add(c.text)
@@ -157,4 +160,40 @@ func FuzzParse(f *testing.F) {
 			require.NotContains(t, strings.ToLower(err.Error()), password)
 		}
 	})
+}
+
+func TestEncodingsLoadAlike(t *testing.T) {
+	t.Parallel()
+	utf16 := func(order unicode.Endianness) func(string) string {
+		return func(text string) string {
+			text, _ = unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text)
+			return text
+		}
+	}
+	for name, save := range map[string]func(string) string{
+		"BOM":       func(text string) string { return "\ufeff" + text },
+		"CRLF":      strings.NewReplacer("\n", "\r\n").Replace,
+		"UTF-16 LE": utf16(unicode.LittleEndian),
+		"UTF-16 BE": utf16(unicode.BigEndian),
+	} {
+		assert.Equal(t, mustParse(t, examples.Policy), mustParse(t, save(examples.Policy)), name)
+		for _, bad := range []string{"log: {level: é}\n", "servers:\n\tapi: {}\n"} {
+			assert.Equal(t, reportOf(t, bad), reportOf(t, save(bad)), name)
+		}
+	}
+}
+
+func TestLetterCaseOfMethodsAndHeaders(t *testing.T) {
+	t.Parallel()
+	read := func(method, header string) (*Server, *Route) {
+		server := mustParse(t, withRoutes("{match: "+method+" /a, cache: {vary: "+header+"}, lock: {key: '{header."+header+"}'}}")+
+			"    client_ip_header: "+header).Servers[0]
+		return server, server.Routes[0]
+	}
+	server, route := read("GET", "X-Real-IP")
+	otherServer, other := read("get", "x-REAL-ip")
+	assert.Equal(t, server.ClientIPHeader, otherServer.ClientIPHeader)
+	assert.Equal(t, route.patterns[0].methods, other.patterns[0].methods)
+	assert.Equal(t, route.Cache.Vary, other.Cache.Vary)
+	assert.Equal(t, route.Lock.Key.slots, other.Lock.Key.slots)
 }

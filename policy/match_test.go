@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/sluice-proxy/sluice/examples"
 )
 
 // serverWith returns a server with one route for each match, where " | "
@@ -87,18 +89,13 @@ func TestAmbiguousNumbers(t *testing.T) {
 
 func TestCaches(t *testing.T) {
 	t.Parallel()
-	p := mustParse(t, reference(t)+"  other: {listen: ':81', upstream: http://b, routes: {match: /b/*, cache: {ttl: {200: 1s}}}}")
+	p := mustParse(t, examples.Policy+"  other: {listen: ':81', upstream: http://b, routes: {match: /b/*, cache: {ttl: {200: 1s}}}}")
 	for raw, want := range map[string]bool{
 		"/API/v2/sdlc-systems/007/": true, "/b/c": true,
 		"/api/v2/sdlc-systems/7.0": false, "/api/v2/projects/7": false, "/": false,
 	} {
 		assert.Equal(t, want, p.Caches(mustPath(t, raw)), raw)
 	}
-}
-
-var badPatterns = []string{
-	"", "GET", "api/*", "GET/a", "GET example.com:80/a", "http://example.com/a", "a.*.com/a", "ANY /a", "/a/*/b", "/a*", "/**", "/:id", "/{id", "/{}", "/{id}.json",
-	"/{id:float}", "/{a}/{a}", "/{host}", "/a?b=1", "/a;b", "/a/..", "/a, /b", strings.Repeat("/a", maxSteps+1),
 }
 
 func TestHostsAndExceptions(t *testing.T) {
@@ -119,37 +116,6 @@ func TestHostsAndExceptions(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, got, request)
 	}
-}
-
-func TestBadPatterns(t *testing.T) {
-	t.Parallel()
-	assertRefused(t, parsePattern, badPatterns...)
-}
-
-// FuzzPattern checks that a pattern matches a path that is made from it.
-func FuzzPattern(f *testing.F) {
-	for _, text := range append([]string{"/", "GET,PUT /a/{b:int}/{c:uuid}/{d}/*", "/É/%2f/007", "PUT *.Example.com./a"}, badPatterns...) {
-		f.Add(text)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		pattern, err := parsePattern(text)
-		if err != nil {
-			return
-		}
-		if len(pattern.host) >= maxHostSize {
-			return
-		}
-		request := []byte(append(pattern.methods, "GET")[0] + " " + pattern.host + "/")
-		for _, s := range pattern.steps {
-			sample := map[stepKind]string{literalStep: s.text, intStep: "7", uuidStep: anyUUID, untypedStep: "x"}[s.kind]
-			request = append(appendEscaped(request, []byte(sample), [3]byte{'/', ';'}), '/')
-		}
-		var server Server
-		server.patterns.insert(Match{new(Route), pattern})
-		got, err := matching(t, &server, string(request))
-		require.NoError(t, err)
-		require.Len(t, got, 1)
-	})
 }
 
 func manyRoutes(count int) string {

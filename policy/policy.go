@@ -7,6 +7,7 @@ package policy
 
 import (
 	"log/slog"
+	"slices"
 	"time"
 )
 
@@ -90,33 +91,10 @@ func (m *Memory) fields() []field {
 	}
 }
 
-// Route is a set of rules for the requests that its patterns match.
-type Route struct {
-	Index      int    // in Server.Routes
-	Name       string // the text of the first pattern, for metrics
-	Limits     []*Limit
-	Cache      *Cache
-	Lock       *Lock
-	Invalidate []*Template
-	// These are the server's where the route leaves them out: nil, or zero.
-	Upstream Upstream
-	Timeouts *Timeouts
-	MaxBody  int64
-
-	patterns, except []*Pattern
-	exceptions       router
-}
-
-func (r *Route) fields() []field {
-	return []field{
-		required("match", "The requests that this route applies to, as [METHOD[,METHOD] ][host]/path.", &r.patterns, nonEmpty(list(patternKind))),
-		optional("except", "Patterns for the requests that this route leaves out.", &r.except, list(patternKind), unset),
-		optional("limits", "Rate limits, which add to those of other matching routes.", &r.Limits, list(limitKind), unset),
-		optional("cache", "Which answers are stored, and for how long.", &r.Cache, section[Cache](), unset),
-		optional("lock", "A lock that lets one request at a time through for each key.", &r.Lock, lockKind, unset),
-		optional("invalidate", "The cache tags that a write on this route invalidates.", &r.Invalidate, list(templateKind), unset),
-		optional("upstream", "An upstream in place of the server's.", &r.Upstream, upstreamKind, unset),
-		optional("timeouts", "Timeouts in place of the server's.", &r.Timeouts, convert(section[routeTimeouts](), func(t *routeTimeouts) *Timeouts { return (*Timeouts)(t) }), unset),
-		optional("max_body", "A largest request body in place of the server's.", &r.MaxBody, bodySizeKind, unset),
+// Server returns the server with this name, or nil.
+func (p *Policy) Server(name string) *Server {
+	if i := slices.IndexFunc(p.Servers, func(s *Server) bool { return s.Name == name }); i >= 0 {
+		return p.Servers[i]
 	}
+	return nil
 }

@@ -2,11 +2,7 @@ package policy
 
 import (
 	"errors"
-	"slices"
-	"strings"
 	"time"
-
-	"go.yaml.in/yaml/v4"
 )
 
 // OnFailure is what a limit or lock does while its store cannot be asked.
@@ -79,32 +75,4 @@ func (s *Sentinel) fields() []field {
 		optional("password", "The sentinels' own password.", &s.Password, passwordKind, unset),
 		optional("database", "The database to use on the primary.", &s.Database, countKind(0, maxCount), "0"),
 	}
-}
-
-// addressesKind also splits at commas, as one environment variable may hold them all.
-var addressesKind = convert(nonEmpty(list(scalar("redis-0:6379", func(text string) (addresses []string, err error) {
-	for address := range strings.SplitSeq(text, ",") {
-		address = strings.TrimSpace(address)
-		if host, port, err := splitListen(address); err != nil || host == "" || port == 0 {
-			return nil, errors.New("write host:port, with no scheme; the password has its own key")
-		}
-		addresses = append(addresses, address)
-	}
-	return addresses, nil
-}))), func(groups [][]string) []string { return slices.Concat(groups...) })
-
-// switchable is a section that may also be written true, for its defaults, or false.
-func switchable[T any](k kind[*T]) kind[*T] {
-	shape := k.shape
-	shape.switchable = true
-	return kind[*T]{shape, func(d *decoder, n *yaml.Node, name string) (*T, bool) {
-		if n.Kind != yaml.ScalarNode || isNull(n) {
-			return k.decode(d, n, name)
-		}
-		on, ok := boolKind.decode(d, n, name)
-		if !on {
-			return nil, ok
-		}
-		return k.decode(d, d.defaultNode("{}"), name)
-	}}
 }

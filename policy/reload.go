@@ -40,11 +40,3 @@ func (p *Policy) NeedsRestart(next *Policy) (keys []string) {
 	}
 	return keys
 }
-
-// Server returns the server with this name, or nil.
-func (p *Policy) Server(name string) *Server {
-	if i := slices.IndexFunc(p.Servers, func(s *Server) bool { return s.Name == name }); i >= 0 {
-		return p.Servers[i]
-	}
-	return nil
-}

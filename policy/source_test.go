@@ -6,16 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/text/encoding/unicode"
 )
-
-func reportOf(t *testing.T, text string) string {
-	t.Helper()
-	_, err := parse(text)
-	var problems Problems
-	require.ErrorAs(t, err, &problems, text)
-	return problems.Report()
-}
 
 func TestReportShowsTheLineAndTheFix(t *testing.T) {
 	t.Parallel()
@@ -68,40 +59,4 @@ func TestReportShowsNoSecret(t *testing.T) {
 	} {
 		assert.NotContains(t, reportOf(t, text), password, text)
 	}
-}
-
-func TestEncodingsLoadAlike(t *testing.T) {
-	t.Parallel()
-	utf16 := func(order unicode.Endianness) func(string) string {
-		return func(text string) string {
-			text, _ = unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text)
-			return text
-		}
-	}
-	for name, save := range map[string]func(string) string{
-		"BOM":       func(text string) string { return "\ufeff" + text },
-		"CRLF":      strings.NewReplacer("\n", "\r\n").Replace,
-		"UTF-16 LE": utf16(unicode.LittleEndian),
-		"UTF-16 BE": utf16(unicode.BigEndian),
-	} {
-		assert.Equal(t, mustParse(t, reference(t)), mustParse(t, save(reference(t))), name)
-		for _, bad := range []string{"log: {level: é}\n", "servers:\n\tapi: {}\n"} {
-			assert.Equal(t, reportOf(t, bad), reportOf(t, save(bad)), name)
-		}
-	}
-}
-
-func TestLetterCaseOfMethodsAndHeaders(t *testing.T) {
-	t.Parallel()
-	read := func(method, header string) (*Server, *Route) {
-		server := mustParse(t, withRoutes("{match: "+method+" /a, cache: {vary: "+header+"}, lock: {key: '{header."+header+"}'}}")+
-			"    client_ip_header: "+header).Servers[0]
-		return server, server.Routes[0]
-	}
-	server, route := read("GET", "X-Real-IP")
-	otherServer, other := read("get", "x-REAL-ip")
-	assert.Equal(t, server.ClientIPHeader, otherServer.ClientIPHeader)
-	assert.Equal(t, route.patterns[0].methods, other.patterns[0].methods)
-	assert.Equal(t, route.Cache.Vary, other.Cache.Vary)
-	assert.Equal(t, route.Lock.Key.slots, other.Lock.Key.slots)
 }

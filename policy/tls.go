@@ -6,9 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-
-	"go.yaml.in/yaml/v4"
 )
 
 // ServerTLS is the certificate that a listener presents.
@@ -72,13 +69,3 @@ func (t *ClientTLS) Config() (config *tls.Config, err error) {
 	}
 	return config, nil
 }
-
-// fileKind reads a path, which is relative to the policy's folder.
-var fileKind = kind[string]{shape{form: scalarForm, example: "tls/server.pem"}, func(d *decoder, n *yaml.Node, name string) (string, bool) {
-	path, ok := textKind.decode(d, n, name)
-	if ok && !filepath.IsAbs(path) {
-		path = filepath.Join(filepath.Dir(d.source.file), path)
-	}
-	d.files = append(d.files, namedFile{path, d.source.warning(positionOf(n), name)})
-	return path, ok
-}}

@@ -9,14 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func assertRefused[T any](t *testing.T, parse func(string) (T, error), texts ...string) {
-	t.Helper()
-	for _, text := range texts {
-		_, err := parse(text)
-		assert.Error(t, err, "%q", text)
-	}
-}
-
 func TestDurations(t *testing.T) {
 	t.Parallel()
 	parse := func(text string) (time.Duration, error) { return parseDuration(text, time.Millisecond) }

@@ -2,12 +2,9 @@ package policy
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
 func assertWarns(t *testing.T, want string, routes ...string) {
@@ -58,16 +55,4 @@ func TestWarningOfATagThatIsNeverSet(t *testing.T) {
 			assertWarns(t, want, "{match: 'PUT /{id}', invalidate: '"+pair[0]+"'}", "{match: '/{id}', cache: {tags: '"+pair[1]+"'}}")
 		}
 	}
-}
-
-func TestCheckFiles(t *testing.T) {
-	t.Parallel()
-	folder := t.TempDir()
-	p, err := Parse(filepath.Join(folder, "p.yaml"), []byte(withRoutes()+"    upstream_tls: {ca: ca.pem}"), nil)
-	require.NoError(t, err)
-	assert.Empty(t, p.Warnings)
-	assert.ErrorContains(t, p.CheckFiles(), "p.yaml:6:24: warning: ca: cannot read the file: no such file")
-
-	require.NoError(t, os.WriteFile(filepath.Join(folder, "ca.pem"), []byte("text"), 0o600))
-	assert.ErrorContains(t, p.CheckFiles(), "holds no PEM certificate")
 }

@@ -1,0 +1,60 @@
+package policy
+
+import (
+	"cmp"
+	"time"
+)
+
+// Route is a set of rules for the requests that its patterns match.
+type Route struct {
+	Index      int    // in Server.Routes
+	Name       string // the text of the first pattern, for metrics
+	Limits     []*Limit
+	Cache      *Cache
+	Lock       *Lock
+	Invalidate []*Template
+	// These are the server's where the route leaves them out: nil, or zero.
+	Upstream Upstream
+	Timeouts *Timeouts
+	MaxBody  int64
+
+	patterns, except []*Pattern
+	exceptions       router
+}
+
+func (r *Route) fields() []field {
+	return []field{
+		required("match", "The requests that this route applies to, as [METHOD[,METHOD] ][host]/path.", &r.patterns, nonEmpty(list(patternKind))),
+		optional("except", "Patterns for the requests that this route leaves out.", &r.except, list(patternKind), unset),
+		optional("limits", "Rate limits, which add to those of other matching routes.", &r.Limits, list(limitKind), unset),
+		optional("cache", "Which answers are stored, and for how long.", &r.Cache, section[Cache](), unset),
+		optional("lock", "A lock that lets one request at a time through for each key.", &r.Lock, lockKind, unset),
+		optional("invalidate", "The cache tags that a write on this route invalidates.", &r.Invalidate, list(templateKind), unset),
+		optional("upstream", "An upstream in place of the server's.", &r.Upstream, upstreamKind, unset),
+		optional("timeouts", "Timeouts in place of the server's.", &r.Timeouts, convert(section[routeTimeouts](), func(t *routeTimeouts) *Timeouts { return (*Timeouts)(t) }), unset),
+		optional("max_body", "A largest request body in place of the server's.", &r.MaxBody, bodySizeKind, unset),
+	}
+}
+
+// inherit fills in what a route's sections leave to the server and to redis.
+func (r *Route) inherit(p *Policy, server *Server) {
+	if t := r.Timeouts; t != nil {
+		*t = Timeouts{cmp.Or(t.Connect, server.Timeouts.Connect), cmp.Or(t.Response, server.Timeouts.Response), cmp.Or(t.Idle, server.Timeouts.Idle)}
+	}
+	for _, limit := range r.Limits {
+		limit.OnFailure = cmp.Or(limit.OnFailure, p.Redis.OnFailure)
+	}
+	if r.Lock != nil {
+		r.Lock.OnFailure = cmp.Or(r.Lock.OnFailure, p.Redis.OnFailure)
+	}
+}
+
+func (r *Route) longestWait() (wait time.Duration) {
+	for _, limit := range r.Limits {
+		wait = max(wait, limit.Wait)
+	}
+	if r.Lock != nil {
+		wait = max(wait, r.Lock.Wait)
+	}
+	return wait
+}
