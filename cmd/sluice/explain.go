@@ -49,7 +49,7 @@ func (c *explainCommand) Run() error {
 	}
 	sample.TLS = server.TLS != nil
 	explanation := proxy.Explain(config, server, sample)
-	return show(c.output, explanation, func(w io.Writer) { describe(w, explanation) })
+	return show(c.output, explanation, func(w io.Writer) { describeExplanation(w, explanation) })
 }
 
 // sample keeps the target as typed, since its spelling is what is being asked about.
@@ -89,7 +89,7 @@ func (c *explainCommand) server(config *policy.Policy, sample proxy.Sample) (*po
 	return nil, fmt.Errorf("choose a server with --server: %s", strings.Join(names, ", "))
 }
 
-func describe(w io.Writer, e *proxy.Explanation) {
+func describeExplanation(w io.Writer, e *proxy.Explanation) {
 	row := func(label string, values ...string) {
 		for _, value := range values {
 			fmt.Fprintf(w, "%s\t%s\n", label, printable(value))

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -77,12 +76,4 @@ func (r *remote) act(path string, query url.Values, done string) error {
 		return err
 	}
 	return r.confirm(done)
-}
-
-func fetchList[List any](r *remote, path string, length int) (list List, err error) {
-	body, err := r.call(http.MethodGet, path, url.Values{"n": {strconv.Itoa(length)}})
-	if err == nil && json.Unmarshal(body, &list) != nil {
-		err = fmt.Errorf("the answer from %s is not what Sluice's admin listener sends", r.Admin)
-	}
-	return list, err
 }

@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// ErrLockLost says that a sync outlasted its lease, so the lock was no longer its to free.
-var ErrLockLost = errors.New("the token no longer owns the lock")
+// errLockLost says that a sync outlasted its lease, so the lock was no longer its to free.
+var errLockLost = errors.New("the token no longer owns the lock")
 
 // Sync is a background job that copies a project's details from the SDLC system.
 type Sync struct {
@@ -93,7 +93,7 @@ func (job *Sync) freeLock(ctx context.Context) error {
 	case http.StatusNoContent:
 		return nil
 	case http.StatusNotFound:
-		return ErrLockLost
+		return errLockLost
 	default:
 		return fmt.Errorf("the admin listener answered %s", answer.Status)
 	}
