@@ -1,5 +1,3 @@
-//go:build !race
-
 package proxy
 
 import (
@@ -10,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/sluice-proxy/sluice/internal/testenv"
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
 )
 
@@ -24,8 +23,10 @@ func (c *lastStatus) Respond(answer *message.Response) error {
 	return nil
 }
 
-// The race detector makes pools drop what they are given, so this runs without it.
 func TestAHitAndARefusalAllocateNothing(t *testing.T) {
+	if testenv.Racing() {
+		t.Skip("the race detector makes pools drop what they are given")
+	}
 	upstream := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer upstream.Close()
 	server := start(t, upstream.URL, `[

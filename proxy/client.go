@@ -32,8 +32,9 @@ func (r *request) hintAtTrustedProxies() {
 
 // hostName cuts off a port and a final dot.
 func hostName(host []byte) []byte {
-	if colon := bytes.LastIndexByte(host, ':'); colon > bytes.LastIndexByte(host, ']') {
-		host = host[:colon]
+	address := max(bytes.IndexByte(host, ']'), 0) // an IPv6 one has colons of its own
+	if colon := bytes.IndexByte(host[address:], ':'); colon >= 0 {
+		host = host[:address+colon]
 	}
 	return bytes.TrimSuffix(host, []byte("."))
 }

@@ -35,7 +35,7 @@ func (r *request) deliver() {
 
 // tunnel returns the relay for a switched connection, which outlives the request.
 func (r *request) tunnel() func(client message.Duplex) {
-	relay, leases, missLeases := r.exchange.Tunnel(), r.permits.leases, r.missPermits.leases
+	relay, leases, missLeases := r.exchange.Tunnel(), r.permits.Leases, r.missPermits.Leases
 	return func(client message.Duplex) {
 		relay(client)
 		var trip store.Trip

@@ -12,12 +12,6 @@ import (
 
 var errUnchecked = message.NewProblem(http.StatusServiceUnavailable, "Sluice cannot check this request's limits or lock right now.")
 
-// permits is a request's claim on one set of limits, and the concurrent permits that it won.
-type permits struct {
-	limit.Claim
-	leases *limit.Leases
-}
-
 // askLimits claims a permit from each limit of each matching route. It reports
 // false if the claim is already known to be refused.
 func (r *request) askLimits() bool {
@@ -28,7 +22,7 @@ func (r *request) askLimits() bool {
 			r.permits.Add(rule, key)
 		}
 	})
-	return r.limiter.Ask(&r.trip, &r.permits.Claim, r.arrived)
+	return r.limiter.Ask(&r.trip, &r.permits, r.arrived)
 }
 
 // eachLimit visits the limits that count the request, each at its tier and with its key.
@@ -61,17 +55,16 @@ func (r *request) tierOf(rule *limit.Rule, m policy.Match) *limit.Rule {
 // applyMissLimits decides the limits that count only what reaches the upstream.
 func (r *request) applyMissLimits() {
 	if !r.missPermits.Empty() {
-		r.limiter.Ask(&r.trip, &r.missPermits.Claim, time.Now())
+		r.limiter.Ask(&r.trip, &r.missPermits, time.Now())
 		r.trip.Wait()
 		r.applyLimits(&r.missPermits)
 	}
 }
 
-func (r *request) applyLimits(p *permits) {
-	verdict := r.limiter.Decide(&r.trip, &p.Claim)
+func (r *request) applyLimits(claim *limit.Claim) {
+	verdict := r.limiter.Decide(&r.trip, claim)
 	r.waited = r.waited || verdict.Waited
 	if verdict.RefusedBy == nil {
-		p.leases = r.limiter.Keep(&p.Claim)
 		return
 	}
 	if verdict.Unavailable {

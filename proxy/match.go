@@ -24,14 +24,6 @@ type plan struct {
 	maxBody     int64
 }
 
-// Vet implements listen.Handler.
-func (s *server) Vet(in *message.Request) *message.Problem {
-	r := s.begin(in, nil)
-	defer r.end()
-	r.host = message.AppendLower(nil, hostName(in.Host))
-	return r.match()
-}
-
 func (r *request) matchRoutes() {
 	if problem := r.match(); problem != nil {
 		r.refuse(problem)

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy/internal/cache"
 	"github.com/sluice-proxy/sluice/proxy/internal/forward"
+	"github.com/sluice-proxy/sluice/proxy/internal/limit"
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 	"github.com/sluice-proxy/sluice/proxy/internal/trace"
@@ -62,7 +63,7 @@ type request struct {
 	trip                 store.Trip
 	path                 policy.Path
 	matches              []policy.Match
-	permits, missPermits permits
+	permits, missPermits limit.Claim
 	lookup               cache.Lookup
 	tags                 []cache.Tag
 	call                 forward.Call
@@ -114,7 +115,7 @@ func (s *server) begin(in *message.Request, client message.Responder) *request {
 	r.trip.Reset()
 	r.permits.Reset()
 	r.missPermits.Reset()
-	r.permits.leases, r.missPermits.leases, r.ipv6Prefix = nil, nil, r.site.IPv6Prefix
+	r.ipv6Prefix = r.site.IPv6Prefix
 	r.trace.Read(in.Fields)
 	r.matches, r.tags = r.matches[:0], r.tags[:0]
 	return r

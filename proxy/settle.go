@@ -19,8 +19,8 @@ func (r *request) settle() {
 		written = append(r.requestTags(), learnt...)
 		r.cache.Invalidate(&r.trip, written)
 	}
-	r.limiter.Refund(&r.trip, &r.permits.Claim, r.answer.Status)
-	r.limiter.Refund(&r.trip, &r.missPermits.Claim, r.answer.Status)
+	r.limiter.Refund(&r.trip, &r.permits, r.answer.Status)
+	r.limiter.Refund(&r.trip, &r.missPermits, r.answer.Status)
 	if r.held != nil && r.workGoesOn() {
 		r.keepLock(cache.PackTags(learnt))
 	}
@@ -28,7 +28,7 @@ func (r *request) settle() {
 	switch body := &r.answer.Body; {
 	case r.answer.Status == http.StatusSwitchingProtocols: // a tunnel keeps its permits until it ends
 		r.releaseLock()
-	case body.Rest != nil && (r.held != nil || len(written) > 0 || r.permits.leases != nil || r.missPermits.leases != nil):
+	case body.Rest != nil && (r.held != nil || len(written) > 0 || r.permits.Leases != nil || r.missPermits.Leases != nil):
 		// An upstream that is still sending may still be working.
 		var outlast time.Duration
 		if r.held != nil {
@@ -50,6 +50,6 @@ func (r *request) settleAgain(written []cache.Tag) func() {
 }
 
 func (r *request) releasePermits() {
-	r.permits.leases.Release(&r.trip)
-	r.missPermits.leases.Release(&r.trip)
+	r.permits.Leases.Release(&r.trip)
+	r.missPermits.Leases.Release(&r.trip)
 }

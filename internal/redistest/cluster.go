@@ -1,6 +1,7 @@
 package redistest
 
 import (
+	"fmt"
 	"net"
 	"testing"
 
@@ -64,6 +65,8 @@ func (c *Cluster) Form() {
 		c.introduce(node, c.Primaries[:i])
 	}
 	for _, node := range c.Primaries {
+		// Where full coverage is not required, the state is ok before a node has heard of every slot.
+		node.awaitText(fmt.Sprint("cluster_slots_ok:", Slots), "cluster", "info")
 		node.awaitText("cluster_state:ok", "cluster", "info")
 	}
 }

@@ -5,10 +5,8 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 )
 
@@ -51,33 +49,4 @@ func (s *Sentinel) AwaitFailover(sentinels Servers) {
 	for _, sentinel := range sentinels {
 		sentinel.awaitText("address="+s.Replica.Addr, "info", "sentinel")
 	}
-}
-
-// Servers are servers that belong together.
-type Servers []*Server
-
-// Addrs returns their addresses, with commas between.
-func (servers Servers) Addrs() string {
-	addrs := make([]string, len(servers))
-	for i, s := range servers {
-		addrs[i] = s.Addr
-	}
-	return strings.Join(addrs, ",")
-}
-
-// Do runs a command, and fails the test if the server refuses it.
-func (s *Server) Do(args ...any) *redis.Cmd {
-	s.t.Helper()
-	cmd := s.client.Do(s.t.Context(), args...)
-	require.NoError(s.t, cmd.Err(), "%v", args)
-	return cmd
-}
-
-// awaitText waits until a command's reply has the text in it.
-func (s *Server) awaitText(text string, command ...any) {
-	s.t.Helper()
-	s.process.Await("it reported "+text, func() bool {
-		reply, _ := s.client.Do(s.t.Context(), command...).Text()
-		return strings.Contains(reply, text)
-	})
 }

@@ -10,10 +10,6 @@ import (
 	"time"
 )
 
-// Patience bounds every wait for something that should happen soon. It is long because tests run
-// with the race detector on busy machines, and only a failing test waits it out.
-const Patience = 30 * time.Second
-
 // Process is a child process that ends with its test.
 type Process struct {
 	t      testing.TB
@@ -33,7 +29,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 		t.Fatalf("start %s: %v", cmd.Path, err)
 	}
 	go func() {
-		_ = cmd.Wait() // Wait reads the outcome from ProcessState.
+		_ = cmd.Wait() // Process.Wait reads the outcome from ProcessState.
 		close(p.exited)
 	}()
 	t.Cleanup(p.Kill)

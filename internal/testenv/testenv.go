@@ -4,7 +4,10 @@ package testenv
 import (
 	"os"
 	"os/exec"
+	"runtime/debug"
+	"slices"
 	"testing"
+	"time"
 )
 
 // Program returns the path of a program on PATH. Without it the test is skipped, or fails when
@@ -21,3 +24,13 @@ func Program(t testing.TB, name string) string {
 	t.Skipf("this test needs %s: %v", name, err)
 	return ""
 }
+
+// Racing reports whether the tests, and so the binaries, have the race detector.
+func Racing() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// Patience bounds every wait for something that should happen soon. It is long because tests run
+// with the race detector on busy machines, and only a failing test waits it out.
+const Patience = 30 * time.Second

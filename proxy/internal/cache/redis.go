@@ -14,33 +14,27 @@ import (
 var lua embed.FS
 
 var (
-	versionScript    = countingScript("version")
-	invalidateScript = countingScript("invalidate")
-	putScript        = countingScript("put")
+	versionScript    = store.JoinScript(lua, "usage", "version")
+	invalidateScript = store.JoinScript(lua, "usage", "invalidate")
+	putScript        = store.JoinScript(lua, "usage", "put")
 )
-
-func countingScript(name string) *store.Script {
-	usage, _ := lua.ReadFile("lua/usage.lua") // embedded, so both are there
-	source, _ := lua.ReadFile("lua/" + name + ".lua")
-	return store.NewScript(string(usage) + string(source))
-}
 
 // redisStorage keeps tags and entries in Redis.
 type redisStorage struct {
-	store *store.Store
-	topic store.Topic[*versionBatch]
+	store           *store.Store
+	reading, making *versionTopic
 	// room is each group's share of the cache's size.
 	room int64
 }
 
 func newRedisStorage(s *store.Store, size int64) *redisStorage {
 	r := &redisStorage{store: s, room: size / int64(s.Groups())}
-	r.topic.New = func() *versionBatch { return newVersionBatch(r) }
+	r.reading, r.making = r.newVersionTopic(readCommand), r.newVersionTopic(r.makeCommand)
 	s.OnOverflow(func(g store.Group) *store.Command { return r.invalidation(r.everything(Tag{byte(g)})) })
 	return r
 }
 
-func (r *redisStorage) everything(near Tag) Tag { return Tag{byte(r.store.Slot(r.groupOf(near)))} }
+func (r *redisStorage) everything(near Tag) Tag { return Tag{byte(r.groupOf(near))} }
 
 func (r *redisStorage) groupOf(id [16]byte) store.Group {
 	return store.Group(int(id[0]) % r.store.Groups())
@@ -52,27 +46,23 @@ func (r *redisStorage) keyOf(kind string, id [16]byte) string {
 
 func (r *redisStorage) usageKey(id [16]byte) string { return r.store.Key("usage", r.groupOf(id), "") }
 
-func (r *redisStorage) tagCall(script *store.Script, tag Tag, args ...any) *store.Command {
-	return script.Call(3, append([]any{r.usageKey(tag), r.keyOf("tag", tag), r.keyOf("ends", tag)}, args...)...)
+func (r *redisStorage) invalidateCall(tag Tag, args ...any) *store.Command {
+	return invalidateScript.Call(3, append([]any{r.usageKey(tag), r.keyOf("tag", tag), r.keyOf("ends", tag)}, args...)...)
 }
 
 func (r *redisStorage) readVersions(trip *store.Trip, tags []versioned) {
 	for i := range tags {
-		tags[i].redis = r
+		tags[i].topic = r.reading
 		r.store.Ask(trip, r.groupOf(tags[i].tag), &tags[i])
 	}
 }
 
 func (r *redisStorage) makeVersions(trip *store.Trip, tags []versioned, ttl time.Duration) bool {
-	commands := make([]*store.Command, len(tags))
 	for i, t := range tags {
-		commands[i] = r.tagCall(versionScript, t.tag, r.room, newVersion().encode(), ttl.Milliseconds())
-		r.store.AskAside(trip, r.groupOf(t.tag), commands[i])
+		tags[i] = versioned{tag: t.tag, topic: r.making, ttl: ttl}
+		r.store.AskAside(trip, r.groupOf(t.tag), &tags[i])
 	}
 	trip.Wait()
-	for i, command := range commands {
-		tags[i].version = decodeVersion(command.Text())
-	}
 	return stampOf(tags) != 0
 }
 
@@ -82,12 +72,12 @@ func (r *redisStorage) invalidation(tag Tag) *store.Command {
 }
 
 func (r *redisStorage) invalidate(trip *store.Trip, tag Tag) {
-	r.store.Ask(trip, r.groupOf(tag), r.tagCall(invalidateScript, tag)) // keeps the count of bytes
+	r.store.Ask(trip, r.groupOf(tag), r.invalidateCall(tag)) // keeps the count of bytes
 	r.store.Ask(trip, r.groupOf(tag), r.invalidation(tag))
 }
 
 func (r *redisStorage) schedule(trip *store.Trip, tag Tag, holder string, after time.Duration) {
-	command := r.tagCall(invalidateScript, tag, holder, after.Milliseconds())
+	command := r.invalidateCall(tag, holder, after.Milliseconds())
 	r.store.Ask(trip, r.groupOf(tag), command.Insist("schedule "+string(tag[:])+holder+after.String()))
 	r.store.Ask(trip, r.groupOf(tag), r.invalidation(tag))
 }

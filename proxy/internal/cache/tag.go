@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/zeebo/xxh3"
 
@@ -57,7 +58,10 @@ type versioned struct {
 	version version
 	// known is whether the storage answered.
 	known bool
-	redis *redisStorage
+
+	// For Redis: how the version is asked for, and how long it should last if it is being made.
+	topic *versionTopic
+	ttl   time.Duration
 }
 
 // stampOf folds versions into one. It is zero, and matches no entry, if any tag has no version.

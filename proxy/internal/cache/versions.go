@@ -2,85 +2,110 @@ package cache
 
 import (
 	"encoding/hex"
+	"time"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
 
-// Join implements store.Question: it asks for the tag's version.
-func (t *versioned) Join(round *store.Round) { t.redis.topic.In(round).add(t) }
+// versionTopic is one way to ask for tags' versions.
+type versionTopic = store.Topic[*versionBatch]
 
-// versionBatch reads all of a round's tags with one MGET, or on Cluster one for each slot.
+// Join implements store.Question: it asks for the tag's version.
+func (t *versioned) Join(round *store.Round) { t.topic.In(round).add(t) }
+
+// versionBatch asks for all of a round's tags with one command for each group, and for each tag once.
 type versionBatch struct {
 	storage *redisStorage
-	// prefixes has the start of each group's tag keys.
-	prefixes []string
-	reads    []versionRead // by slot
-	places   map[Tag]int
-	askers   []versionAsker
+	// command must have the tags' versions for its reply.
+	command func(*tagGroup) *store.Command
+	groups  []tagGroup
+	places  map[Tag]int
+	askers  []versionAsker
 }
 
-type versionRead struct {
-	names   []store.Text
-	args    []any
-	command *store.Command
+type tagGroup struct {
+	// prefix starts the keys of the group's tags.
+	prefix string
+	tags   []wantedTag
+	sent   *store.Command
+	// names and args are kept from round to round.
+	names []store.Text
+	args  []any
+}
+
+type wantedTag struct {
+	Tag
+	ttl time.Duration
 }
 
 type versionAsker struct {
 	*versioned
-	read  *versionRead
+	group *tagGroup
 	place int
 }
 
-func newVersionBatch(r *redisStorage) *versionBatch {
-	b := &versionBatch{storage: r, reads: make([]versionRead, r.store.Groups()), places: map[Tag]int{}}
-	for group := range store.Group(r.store.Groups()) {
-		b.prefixes = append(b.prefixes, r.store.Key("tag", group, ""))
-	}
-	return b
+func (r *redisStorage) newVersionTopic(command func(*tagGroup) *store.Command) *versionTopic {
+	return &versionTopic{New: func() *versionBatch {
+		b := &versionBatch{storage: r, command: command, places: map[Tag]int{}}
+		for group := range store.Group(r.store.Groups()) {
+			b.groups = append(b.groups, tagGroup{prefix: r.store.Key("tag", group, "")})
+		}
+		return b
+	}}
 }
 
 func (b *versionBatch) add(t *versioned) {
-	group := b.storage.groupOf(t.tag)
-	read := &b.reads[b.storage.store.Slot(group)]
+	group := &b.groups[b.storage.groupOf(t.tag)]
 	place, seen := b.places[t.tag]
 	if !seen {
-		place = len(read.names)
-		b.places[t.tag] = place
-		if place < cap(read.names) {
-			read.names = read.names[:place+1] // reuses the name's room too
-		} else {
-			read.names = append(read.names, nil)
-		}
-		read.names[place] = hex.AppendEncode(append(read.names[place][:0], b.prefixes[group]...), t.tag[:])
+		place = len(group.tags)
+		b.places[t.tag], group.tags = place, append(group.tags, wantedTag{Tag: t.tag})
 	}
-	b.askers = append(b.askers, versionAsker{t, read, place})
+	group.tags[place].ttl = max(group.tags[place].ttl, t.ttl)
+	b.askers = append(b.askers, versionAsker{t, group, place})
 }
 
 func (b *versionBatch) Send(round *store.Round) {
-	for i := range b.reads {
-		read := &b.reads[i]
-		if len(read.names) == 0 {
-			continue
+	for i := range b.groups {
+		if group := &b.groups[i]; len(group.tags) > 0 {
+			group.sent = b.command(group)
+			round.Add(group.sent)
 		}
-		read.args = append(read.args[:0], "mget")
-		for j := range read.names {
-			read.args = append(read.args, &read.names[j])
-		}
-		read.command = store.NewCommand(read.args...)
-		round.Add(read.command)
 	}
 }
 
 func (b *versionBatch) Receive() {
 	for _, a := range b.askers {
-		if values, _ := a.read.command.Val().([]any); a.place < len(values) && !a.read.command.Failed() {
+		if values, _ := a.group.sent.Val().([]any); a.place < len(values) && !a.group.sent.Failed() {
 			value, _ := values[a.place].(string)
 			a.version, a.known = decodeVersion(value), true
 		}
 	}
-	for i := range b.reads {
-		b.reads[i].names, b.reads[i].command = b.reads[i].names[:0], nil
+	for i := range b.groups {
+		b.groups[i].tags, b.groups[i].sent = b.groups[i].tags[:0], nil
 	}
 	clear(b.places)
 	b.askers = b.askers[:0]
+}
+
+// readCommand is on the way of every hit, and so reuses its arguments.
+func readCommand(g *tagGroup) *store.Command {
+	for len(g.names) < len(g.tags) {
+		g.names = append(g.names, store.Text(g.prefix))
+	}
+	g.args = append(g.args[:0], "mget")
+	for i := range g.tags {
+		g.names[i] = hex.AppendEncode(g.names[i][:len(g.prefix)], g.tags[i].Tag[:])
+		g.args = append(g.args, &g.names[i])
+	}
+	return store.NewCommand(g.args...)
+}
+
+func (r *redisStorage) makeCommand(g *tagGroup) *store.Command {
+	keys, args := []any{r.usageKey(g.tags[0].Tag)}, []any{r.room}
+	for _, t := range g.tags {
+		keys = append(keys, r.keyOf("tag", t.Tag), r.keyOf("ends", t.Tag))
+		args = append(args, newVersion().encode(), t.ttl.Milliseconds())
+	}
+	return versionScript.Call(len(keys), append(keys, args...)...)
 }

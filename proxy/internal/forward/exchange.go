@@ -106,7 +106,6 @@ func (x *Exchange) neverArrived(err error) bool {
 func (x *Exchange) send() error {
 	c, call := x.conn, x.call
 	x.writeHead()
-	x.reader = readerFor(x.reader, c.stream, call.MaxHeader)
 	c.socket.ReadTimeout, c.socket.WriteTimeout = call.Timeouts.Response, call.Timeouts.Idle
 	if x.sendThenAwait == nil {
 		x.sendThenAwait = x.onSocketReady
@@ -121,6 +120,8 @@ func (x *Exchange) send() error {
 	if call.Request.Body.Rest != nil {
 		x.upload = startUpload(x)
 	}
+	// Taken only now, so that the requests that wait hold none, and those that do not share one that is in the CPU's cache.
+	x.reader = readerFor(x.reader, c.stream, call.MaxHeader)
 	_, err := x.reader.Peek(1)
 	return err
 }

@@ -11,14 +11,13 @@ import (
 // call is one run of the script. The formats used here are described in lua/plan.lua.
 type call struct {
 	storage *redisStorage
-	slot    store.Group
+	group   store.Group
 	size    int    // in ops
 	steps   []step // the ops that are not plain
 
 	// known has every hash that this call has ever used, and used those of this round.
-	known  map[hashID]*hash
-	used   []*hash
-	fields map[fieldID]field
+	known map[hashID]*hash
+	used  []*hash
 
 	plan    store.Text
 	args    []any
@@ -42,59 +41,72 @@ type hash struct {
 	plain []*op
 	// others are the keys that no plain op has.
 	others []*store.Text
-}
-
-type fieldID struct {
-	hash *hash
-	key  string
+	fields map[string]field
 }
 
 // field is a key's place among a hash's plain ops, or among its others.
 type field struct {
 	plain bool
 	index int
+	// repeats is the place, from 1, of the step that has the further plain takes on a sliding key.
+	repeats int
 }
 
-// step is an op and the place of its state.
+// step is an op, and any that are alike, and the place of their state.
 type step struct {
 	*op
-	hash  *hash
-	field field
+	wanted int
+	hash   *hash
+	field  field
 }
 
 // generationField holds a hash's own dates. No key has a control character.
 var generationField = store.Text("\x00")
 
 func newCall(storage *redisStorage) *call {
-	return &call{storage: storage, known: map[hashID]*hash{}, fields: map[fieldID]field{}}
+	return &call{storage: storage, known: map[hashID]*hash{}}
 }
 
 // add adds a chain of ops.
 func (c *call) add(first *op) {
+	c.group = first.group
 	for o := first; o != nil; o = o.next {
 		c.size++
 		h := c.hashOf(o)
-		id := fieldID{h, message.String(o.key)}
-		f, seen := c.fields[id]
+		key := message.String(o.key)
+		f, seen := h.fields[key]
+		plain := first.next == nil && o.action == take && o.rule.wait == 0 && (len(h.plain) == 0 || h.plain[0].rule == o.rule)
+		repeat := plain && f.plain && h.budget.algorithm == sliding
 		switch {
-		case seen:
-		case first.next == nil && o.action == take && o.rule.wait == 0 && (len(h.plain) == 0 || h.plain[0].rule == o.rule):
-			c.fields[id], h.plain = field{true, len(h.plain)}, append(h.plain, o)
+		case plain && !seen:
+			h.fields[key], h.plain = field{plain: true, index: len(h.plain)}, append(h.plain, o)
 			continue
-		default:
-			f = field{false, len(h.others)}
-			c.fields[id], h.others = f, append(h.others, (*store.Text)(&o.key))
+		case repeat && f.repeats > 0:
+			s := &c.steps[f.repeats-1]
+			s.op, o.alike, s.wanted = o, s.op, s.wanted+1
+			continue
+		case repeat:
+			f.repeats = len(c.steps) + 1
+			h.fields[key] = f
+		case !seen:
+			f = field{index: len(h.others)}
+			h.fields[key], h.others = f, append(h.others, (*store.Text)(&o.key))
 		}
-		c.steps = append(c.steps, step{o, h, f})
+		c.steps = append(c.steps, step{o, 1, h, f})
 	}
 }
 
 func (c *call) hashOf(o *op) *hash {
 	id := hashID{o.rule.budget, o.group}
-	h := c.known[id]
+	var h *hash
+	if last := len(c.used) - 1; last >= 0 && c.used[last].hashID == id {
+		h = c.used[last]
+	} else {
+		h = c.known[id]
+	}
 	if h == nil {
 		key := c.storage.store.Key("limit", o.group, id.budget.name)
-		h = &hash{hashID: id, current: key, previous: key + ":previous"}
+		h = &hash{hashID: id, current: key, previous: key + ":previous", fields: map[string]field{}}
 		c.known[id] = h
 	}
 	if h.number == 0 {
@@ -108,8 +120,9 @@ func (c *call) hashOf(o *op) *hash {
 func (c *call) encode() *store.Command {
 	now, owner := c.storage.now()
 	plan, args := appendNumber(c.plan[:0], now), c.args[:0]
+	var meters algorithmSet
 	for _, h := range c.used {
-		args = append(args, &h.current, &h.previous)
+		args, meters = append(args, &h.current, &h.previous), meters.with(h.budget.algorithm)
 	}
 	args = append(args, &c.plan)
 
@@ -135,11 +148,12 @@ func (c *call) encode() *store.Command {
 			place += len(s.hash.plain)
 		}
 		plan = appendShort(appendShort(append(plan, byte(s.action), chained), s.hash.number), place)
+		plan = appendShort(plan, s.wanted)
 		plan = appendNumber(appendNumber(plan, s.sendAs(owner)), s.capacity())
 		plan = appendNumber(appendNumber(plan, s.rule.wait), s.stamp)
 	}
 	c.plan, c.args = plan, args
-	c.command = decideScript.Call(2*len(c.used), args...)
+	c.command = decideScripts[meters].Call(2*len(c.used), args...)
 	return c.command
 }
 
@@ -162,21 +176,42 @@ const outcomeSize = 4 * 8
 
 // decode hands out the outcomes, if there are any, and empties the call.
 func (c *call) decode() {
-	if reply := outcomes(message.Bytes(c.command.Text())); len(reply) == outcomeSize*c.size {
+	if reply := outcomes(message.Bytes(c.command.Text())); len(reply) == outcomeSize*c.outcomeCount() {
 		for _, h := range c.used {
 			for _, o := range h.plain {
 				o.conclude(reply.next())
 			}
 		}
 		for _, s := range c.steps {
-			s.conclude(reply.next())
+			s.share(reply.next())
 		}
 	}
 	for _, h := range c.used {
 		h.number, h.retention, h.plain, h.others = 0, 0, h.plain[:0], h.others[:0]
+		clear(h.fields)
 	}
-	clear(c.fields)
 	c.size, c.steps, c.used, c.command = 0, c.steps[:0], c.used[:0], nil
+}
+
+func (c *call) outcomeCount() int {
+	n := len(c.steps)
+	for _, h := range c.used {
+		n += len(h.plain)
+	}
+	return n
+}
+
+// share gives each of the step's ops what it would have found in its turn.
+func (s step) share(found outcome) {
+	for o := s.op; o != nil; o = o.alike {
+		o.conclude(found)
+		if found.stamp == 0 {
+			continue
+		}
+		if found.remaining--; found.remaining <= 0 { // the log is full until its oldest entry expires
+			found = outcome{delay: found.reset, reset: found.reset}
+		}
+	}
 }
 
 // outcomes is the part of the script's reply that has not been read.

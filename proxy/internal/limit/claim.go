@@ -8,13 +8,16 @@ import (
 
 // Claim is the permits that one request needs. Its zero value is empty.
 type Claim struct {
+	// Leases has the concurrent permits that the claim won, if any.
+	Leases *Leases
+
 	ops     []op
 	returns []op
 	asked   asked
 }
 
 // Reset empties the claim for another request.
-func (c *Claim) Reset() { c.ops = c.ops[:0] }
+func (c *Claim) Reset() { c.ops, c.Leases = c.ops[:0], nil }
 
 // Empty reports whether the claim has no permits in it.
 func (c *Claim) Empty() bool { return len(c.ops) == 0 }
@@ -48,6 +51,8 @@ func (l *Limiter) Refund(trip *store.Trip, c *Claim, status int) {
 		l.refusals.forget()
 	}
 }
+
+func anyRule(*Rule) bool { return true }
 
 // giveBack returns the claim's permits of some rules, and reports whether there were any.
 func (l *Limiter) giveBack(trip *store.Trip, c *Claim, which func(*Rule) bool) bool {

@@ -65,6 +65,7 @@ func (l *Limiter) Decide(trip *store.Trip, c *Claim) (verdict Verdict) {
 		})
 	}
 	if refuser == nil {
+		c.Leases = l.keepLeases(c)
 		if slowest := c.slowest(); slowest != nil {
 			verdict.Waited = true
 			refuser = l.sleep(trip, c, slowest)
@@ -96,7 +97,7 @@ func (l *Limiter) settleRefusal(trip *store.Trip, c *Claim) (refuser *op) {
 	}
 	if refuser = cmp.Or(refuser, unchecked); refuser != nil {
 		// On Cluster, keys in other slots were decided on their own.
-		l.giveBack(trip, c, func(*Rule) bool { return true })
+		l.giveBack(trip, c, anyRule)
 		l.refusals.remember(c, standsFor.duration())
 	}
 	return refuser
@@ -143,11 +144,9 @@ func (c *Claim) slowest() (slowest *op) {
 
 // sleep waits for a reserved permit. If too many are waiting, it gives all back and returns that op.
 func (l *Limiter) sleep(trip *store.Trip, c *Claim, slowest *op) (refuser *op) {
-	leases := l.Keep(c)
-	slept := l.lines.Sleep(slowest.delay.duration())
-	leases.returnTo(c)
-	if !slept {
-		l.giveBack(trip, c, func(*Rule) bool { return true })
+	if !l.lines.Sleep(slowest.delay.duration()) {
+		c.Leases.Release(trip)
+		l.giveBack(trip, c, anyRule)
 		return slowest
 	}
 	for i := range c.ops {
@@ -160,12 +159,12 @@ func (l *Limiter) sleep(trip *store.Trip, c *Claim, slowest *op) (refuser *op) {
 func (l *Limiter) count(c *Claim, refuser *op, waited bool) {
 	for i := range c.ops {
 		switch o := &c.ops[i]; {
-		case o == refuser || o.lacksPermit():
+		case o.lacksPermit() || o == refuser && o.answered:
 			o.rule.refused.Inc()
 			l.top.count(o)
-		case refuser != nil:
-		case !o.answered:
+		case !o.answered && (refuser == nil || !refuser.answered):
 			o.rule.unchecked.Inc()
+		case refuser != nil:
 		case waited && o.rule.Wait > 0:
 			o.rule.delayed.Inc()
 		default:

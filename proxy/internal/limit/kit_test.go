@@ -105,12 +105,3 @@ func (w *twins) stored(t *testing.T, rule *Rule, key string) string {
 	}
 	return client.HGet(t.Context(), hash+":previous", key).Val()
 }
-
-// neighborOf returns another key whose state is in the same hash.
-func (w *twins) neighborOf(rule *Rule, key string) string {
-	other := key + "+"
-	for w.hashOf(rule, other) != w.hashOf(rule, key) {
-		other += "+"
-	}
-	return other
-}

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice-proxy/sluice/proxy/internal/beat"
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
 
@@ -17,15 +18,15 @@ const (
 // Leases is a request's concurrent permits, which renew themselves until they are released.
 // A nil Leases holds none.
 type Leases struct {
-	limiter *Limiter
+	limiter      *Limiter
+	stopRenewing func()
 
-	mu    sync.Mutex
-	held  Claim
-	timer *time.Timer // nil once renewal has stopped
+	mu   sync.Mutex
+	held Claim
 }
 
-// Keep takes the concurrent permits out of a claim that was admitted. They may outlive the claim.
-func (l *Limiter) Keep(c *Claim) (leases *Leases) {
+// keepLeases takes the concurrent permits out of a claim that was admitted, as they may outlive it.
+func (l *Limiter) keepLeases(c *Claim) (leases *Leases) {
 	for i := range c.ops {
 		if o := &c.ops[i]; o.stamp != 0 && o.rule.Concurrent > 0 {
 			if leases == nil {
@@ -37,46 +38,26 @@ func (l *Limiter) Keep(c *Claim) (leases *Leases) {
 		}
 	}
 	if leases != nil {
-		leases.mu.Lock()
-		defer leases.mu.Unlock()
-		leases.timer = time.AfterFunc(renewEvery, leases.renew)
+		leases.stopRenewing = beat.Every(renewEvery, leases.renew)
 	}
 	return leases
 }
 
-func (l *Leases) renew() {
+func (l *Leases) renew() (again bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.timer == nil {
-		return
-	}
 	l.limiter.run(new(store.Trip), l.held.ops)
-	l.timer.Reset(renewEvery)
-}
-
-func (l *Leases) stop() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.timer != nil {
-		l.timer.Stop()
-		l.timer = nil
-	}
-}
-
-// returnTo undoes Keep.
-func (l *Leases) returnTo(c *Claim) {
-	if l != nil {
-		l.stop()
-		for _, lease := range l.held.ops {
-			c.find(lease.rule, lease.key).stamp = lease.stamp
-		}
-	}
+	return true
 }
 
 // Release gives the permits back. Calling it again does nothing.
 func (l *Leases) Release(trip *store.Trip) {
-	if l != nil {
-		l.stop()
-		l.limiter.giveBack(trip, &l.held, func(*Rule) bool { return true })
+	if l == nil {
+		return
 	}
+	l.stopRenewing()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.limiter.giveBack(trip, &l.held, anyRule)
+	l.held.Reset()
 }

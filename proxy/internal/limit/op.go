@@ -33,6 +33,8 @@ type op struct {
 	redis *redisStorage
 	group store.Group
 	next  *op
+	// alike is another request's op that the script decides as one with this.
+	alike *op
 	// owner is the stamp that a concurrent permit was asked for under, once the op has been sent.
 	owner micros
 }

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sluice-proxy/sluice/policy"
+	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
 
 const longestWait = 3 * time.Second
@@ -199,7 +200,7 @@ func TestJunkStateDoesNoHarm(t *testing.T) {
 	t.Parallel()
 	eachAlgorithm(t, func(t *testing.T, w *twins, algorithm policy.Algorithm) {
 		rule := w.Prepare(perPeriod(algorithm, 2, time.Second), 0)
-		hash, neighbor, ctx := w.hashOf(rule, "a"), w.neighborOf(rule, "a"), t.Context()
+		hash, neighbor, ctx := w.hashOf(rule, "a"), "a+", t.Context()
 		w.check(t, func(t *rapid.T) {
 			size := rapid.OneOf(rapid.SampledFrom([]int{4, 15, 16, 26, 4404}), rapid.IntRange(0, 60)).Draw(t, "size")
 			junk := rapid.SliceOfN(rapid.Byte(), size, size).Draw(t, "junk")
@@ -218,6 +219,32 @@ func TestJunkStateDoesNoHarm(t *testing.T) {
 				}
 			}
 			require.Positive(t, w.server.Client().PTTL(ctx, hash).Val())
+		})
+	})
+}
+
+func TestRequestsInOneRoundGetWhatTheyWouldInTurn(t *testing.T) {
+	t.Parallel()
+	eachAlgorithm(t, func(t *testing.T, w *twins, algorithm policy.Algorithm) {
+		w.check(t, func(t *rapid.T) {
+			count := rapid.SampledFrom([]int64{1, 2, 5, 20, exactCount + 1}).Draw(t, "count")
+			rule := w.Prepare(perPeriod(algorithm, count, time.Second), 0)
+			for range 6 {
+				w.now += pauses.Draw(t, "pause")
+				var trip store.Trip
+				var inTurn, inRound []outcome
+				ops := make([]op, rapid.IntRange(1, 120).Draw(t, "requests"))
+				for i := range ops {
+					ops[i] = taking(rule, "a")
+					inTurn = append(inTurn, applied(w.memory, ops[i])[0].outcome)
+					w.redis.apply(&trip, ops[i:i+1])
+				}
+				trip.Wait()
+				for _, o := range ops {
+					inRound = append(inRound, o.outcome)
+				}
+				require.ElementsMatch(t, inTurn, inRound)
+			}
 		})
 	})
 }

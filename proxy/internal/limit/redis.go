@@ -1,22 +1,10 @@
 package limit
 
 import (
-	_ "embed"
 	"slices"
 	"time"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
-)
-
-var (
-	//go:embed lua/plan.lua
-	planSource string
-	//go:embed lua/meters.lua
-	metersSource string
-	//go:embed lua/decide.lua
-	decideSource string
-
-	decideScript = store.NewScript(planSource + metersSource + decideSource)
 )
 
 // redisStorage keeps states in Redis, and has one script call decide all of a round's ops.
@@ -50,9 +38,9 @@ func (r *redisStorage) apply(trip *store.Trip, ops []op) {
 		if o.local {
 			continue
 		}
-		o.redis, o.group, o.next, o.owner, o.answered = r, r.store.GroupOf(o.key), nil, 0, false
+		o.redis, o.group, o.next, o.alike, o.owner, o.answered = r, r.store.GroupOf(o.key), nil, nil, 0, false
 		previous := i - 1
-		for previous >= 0 && (ops[previous].local || r.store.Slot(ops[previous].group) != r.store.Slot(o.group)) {
+		for previous >= 0 && (ops[previous].local || ops[previous].group != o.group) {
 			previous--
 		}
 		if previous >= 0 {
@@ -76,14 +64,12 @@ type batch struct {
 }
 
 func (b *batch) add(chain *op) {
-	slot := b.storage.store.Slot(chain.group)
-	i := slices.IndexFunc(b.calls, func(c *call) bool { return c.slot == slot && c.size < opsPerCall })
+	i := slices.IndexFunc(b.calls, func(c *call) bool { return c.group == chain.group && c.size < opsPerCall })
 	if i < 0 {
 		i = len(b.calls)
 		if b.calls = slices.Grow(b.calls, 1)[:i+1]; b.calls[i] == nil {
 			b.calls[i] = newCall(b.storage)
 		}
-		b.calls[i].slot = slot
 	}
 	b.calls[i].add(chain)
 }

@@ -44,7 +44,7 @@ func TestStateSurvivesOneGenerationAndThenLeavesABusyHash(t *testing.T) {
 	t.Parallel()
 	w := newTwins(t)
 	rule := w.Prepare(perPeriod(policy.Sliding, 1, time.Minute), 0)
-	busy := w.neighborOf(rule, "idle")
+	const busy = "busy"
 	require.True(t, w.admits(t, rule, busy))
 	w.now += rule.retention - second
 	require.True(t, w.admits(t, rule, "idle"))
@@ -64,7 +64,7 @@ func TestStateSurvivesOneGenerationAndThenLeavesABusyHash(t *testing.T) {
 func (w *twins) keepBusy(t *testing.T, rule *Rule, key string) {
 	for range 5 {
 		w.now += 61 * second
-		require.True(t, w.admits(t, rule, w.neighborOf(rule, key)))
+		require.True(t, w.admits(t, rule, key+"+"))
 	}
 }
 
@@ -118,9 +118,9 @@ func TestLeasesLastWhileRenewedAndThenExpire(t *testing.T) {
 	rule := w.Prepare(&policy.Limit{Name: "exports", Algorithm: policy.Sliding, Concurrent: 1}, 0)
 	w.storage = w.redis
 	acquire := func() *Leases {
-		leases := w.Keep(&Claim{ops: applied(w.storage, taking(rule, "a"))})
+		leases := w.keepLeases(&Claim{ops: applied(w.storage, taking(rule, "a"))})
 		if leases != nil {
-			leases.timer.Stop() // the test renews, by its own clock
+			leases.stopRenewing() // the test renews, by its own clock
 		}
 		return leases
 	}
@@ -130,7 +130,6 @@ func TestLeasesLastWhileRenewedAndThenExpire(t *testing.T) {
 		w.now += microsOf(leaseTime) - 1
 		require.Nil(t, acquire())
 		first.renew()
-		first.timer.Stop()
 	}
 	w.now += microsOf(leaseTime)
 	next := acquire()

@@ -7,26 +7,7 @@ import (
 	"time"
 
 	"github.com/pires/go-proxyproto"
-
-	"github.com/sluice-proxy/sluice/proxy/internal/socket"
 )
-
-// transport is the socket as the layers above the PROXY header see it.
-type transport struct {
-	*socket.Conn
-	owner *conn
-	// leftover was read along with the header.
-	leftover []byte
-}
-
-func (t *transport) Read(p []byte) (int, error) {
-	if len(t.leftover) == 0 {
-		return t.Conn.Read(p)
-	}
-	n := copy(p, t.leftover)
-	t.leftover = t.leftover[n:]
-	return n, nil
-}
 
 // handshake reads the PROXY header and sets up TLS, where the server has them.
 func (c *conn) handshake() (secured *tls.Conn, err error) {

@@ -26,7 +26,6 @@ type connKey struct{}
 
 func newHTTP2Server(l *Listener) *http2Server {
 	settings := l.handler.Settings()
-	ownerOf := func(c net.Conn) *conn { return c.(*tls.Conn).NetConn().(*transport).owner }
 	s := &http2Server{address: l.Addr(), conns: make(chan net.Conn), closed: make(chan struct{})}
 	s.close = sync.OnceFunc(func() { close(s.closed) })
 	s.Server = http.Server{
@@ -34,25 +33,27 @@ func newHTTP2Server(l *Listener) *http2Server {
 			serveStream(r.Context().Value(connKey{}).(*conn), w, r)
 		}),
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
-			return context.WithValue(ctx, connKey{}, ownerOf(c))
+			return context.WithValue(ctx, connKey{}, transportOf(c).owner)
 		},
 		ConnState: func(c net.Conn, state http.ConnState) {
 			if state == http.StateClosed {
-				ownerOf(c).close()
+				transportOf(c).owner.close()
 			}
 		},
 		DisableGeneralOptionsHandler: true,
 		// Sluice refuses a block that is past the limit itself, unless it is far past.
 		MaxHeaderBytes: 2 * int(settings.MaxHeader),
 		IdleTimeout:    settings.Timeouts.Idle,
-		HTTP2:          &http.HTTP2Config{WriteByteTimeout: settings.Timeouts.Idle},
 		ErrorLog:       slog.NewLogLogger(l.log.Handler(), slog.LevelDebug),
 	}
 	return s
 }
 
+func transportOf(c net.Conn) *transport { return c.(*tls.Conn).NetConn().(*transport) }
+
 // adopt takes over a connection, unless the server has shut down.
 func (s *http2Server) adopt(c *tls.Conn) bool {
+	transportOf(c).shareWrites(s.IdleTimeout)
 	select {
 	case s.conns <- c:
 		return true

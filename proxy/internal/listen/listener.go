@@ -13,10 +13,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/valyala/fasthttp"
-
 	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/socket"
 )
 
 // Handler answers requests.
@@ -25,8 +24,6 @@ type Handler interface {
 	Settings() *policy.Server
 	// TLS returns the server's current TLS configuration, or nil for plain HTTP.
 	TLS() *tls.Config
-	// Vet returns the reason, if there is one, not to invite a request's body.
-	Vet(*message.Request) *message.Problem
 	// Handle answers a request, also one that has a Fault.
 	Handle(*message.Request, message.Responder)
 }
@@ -36,12 +33,13 @@ type Listener struct {
 	socket  *net.TCPListener
 	handler Handler
 	log     *slog.Logger
-	http1   *fasthttp.Server
 	http2   *http2Server
 
-	// sessions counts the connections that hold buffers.
-	sessions atomic.Int32
-	draining atomic.Bool
+	sessions, wideReaders *sync.Pool
+	// sessionCount is how many connections hold a session.
+	sessionCount atomic.Int32
+	turnstile    *socket.Turnstile
+	draining     atomic.Bool
 	// accepting is held while Serve may still add a connection.
 	accepting sync.Mutex
 
@@ -53,12 +51,17 @@ type Listener struct {
 
 // Open binds the handler's address. Connections queue until Serve is called.
 func Open(handler Handler, log *slog.Logger) (*Listener, error) {
-	socket, err := net.Listen("tcp", handler.Settings().Listen)
+	bound, err := net.Listen("tcp", handler.Settings().Listen)
 	if err != nil {
 		return nil, err
 	}
-	l := &Listener{socket: socket.(*net.TCPListener), handler: handler, log: log, conns: map[*conn]struct{}{}}
-	l.http1, l.http2 = newHTTP1Server(handler.Settings()), newHTTP2Server(l)
+	turnstile, err := socket.NewTurnstile()
+	if err != nil {
+		return nil, errors.Join(err, bound.Close())
+	}
+	l := &Listener{socket: bound.(*net.TCPListener), handler: handler, log: log, turnstile: turnstile, conns: map[*conn]struct{}{}}
+	l.sessions, l.wideReaders = newSessions(int(handler.Settings().MaxHeader))
+	l.http2 = newHTTP2Server(l)
 	return l, nil
 }
 
@@ -131,6 +134,7 @@ const (
 func (l *Listener) Shutdown(ctx context.Context) error {
 	l.Drain()
 	_ = l.socket.Close()
+	l.turnstile.Close()
 	l.accepting.Lock()
 	defer l.accepting.Unlock()
 	go func() { _ = l.http2.Shutdown(ctx) }() // its connections are waited for with the others

@@ -2,7 +2,6 @@ package listen
 
 import (
 	"io"
-	"net"
 	"net/http"
 	"time"
 
@@ -13,7 +12,7 @@ import (
 
 // Inform implements message.Responder.
 func (s *session) Inform(answer *message.Response) {
-	if !s.ctx.Request.Header.IsHTTP11() {
+	if !s.head.IsHTTP11() {
 		return
 	}
 	s.writer.StatusLine(answer.Status, answer.Reason)
@@ -24,7 +23,7 @@ func (s *session) Inform(answer *message.Response) {
 
 // Respond implements message.Responder.
 func (s *session) Respond(answer *message.Response) error {
-	body, framing, http11 := answer.Body, wire.Plain, s.ctx.Request.Header.IsHTTP11()
+	body, framing, http11 := answer.Body, wire.Plain, s.head.IsHTTP11()
 	if s.request.Body.Rest != nil && !s.upload.whole.Load() {
 		s.unread = true
 	}
@@ -90,15 +89,10 @@ func (s *session) watchForHangUp(stream message.Stream) (stop func()) {
 func (s *session) Switch(answer *message.Response, relay func(client message.Duplex)) {
 	s.Inform(answer)
 	s.socket.Untime()
-	s.tunnel = make(chan struct{})
-	s.ctx.HijackSetNoResponse(true)
-	s.ctx.Hijack(func(hijacked net.Conn) {
-		defer close(s.tunnel)
-		relay(switched{hijacked, s.stream})
-	})
+	s.relay, s.closing = relay, true
 }
 
-// switched reads through fasthttp, which may hold bytes that followed the handshake.
+// switched reads through the session's reader, which may hold bytes that followed the handshake.
 type switched struct {
 	buffered io.Reader
 	message.Duplex

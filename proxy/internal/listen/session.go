@@ -1,146 +1,127 @@
 package listen
 
 import (
+	"bufio"
+	"bytes"
 	"io"
-	"math"
-	"net"
-	"runtime"
 	"sync"
 	"time"
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
 	"github.com/sluice-proxy/sluice/proxy/internal/wire"
 )
 
-// newHTTP1Server sets fasthttp up to read requests and to change nothing in them.
-func newHTTP1Server(settings *policy.Server) *fasthttp.Server {
-	sessionOf := func(ctx *fasthttp.RequestCtx) *session { return ctx.Conn().(*session) }
-	return &fasthttp.Server{
-		Handler:       func(ctx *fasthttp.RequestCtx) { sessionOf(ctx).serveRequest(ctx) },
-		ExpectHandler: func(ctx *fasthttp.RequestCtx) int { return sessionOf(ctx).expect(ctx) },
-		ErrorHandler:  func(ctx *fasthttp.RequestCtx, err error) { sessionOf(ctx).refuseUnread(ctx, err) },
-		ConnState:     func(c net.Conn, state fasthttp.ConnState) { c.(*session).enter(state) },
-
-		ReadBufferSize:     int(settings.MaxHeader),
-		WriteBufferSize:    128,
-		Concurrency:        math.MaxInt32, // the listener bounds connections
-		StreamRequestBody:  true,
-		MaxRequestBodySize: 1, // with streaming, this is only how much is read ahead of the handler
-
-		DisablePreParseMultipartForm: true,
-		NoDefaultServerHeader:        true,
-		NoDefaultDate:                true,
-		NoDefaultContentType:         true,
-		LazyRequestTime:              true,
-		SecureErrorLogMessage:        true,
-	}
-}
-
-// keptSessions is how many connections may keep their buffers between requests.
-// Past it they park, which costs a system call a request and saves some 60 KiB each.
-const keptSessions = 1024
-
-// crowd is how many sessions it takes for giving way to pay.
-const crowd = 8
-
-type phase uint8
-
 const (
-	betweenRequests phase = iota
-	inHead
-	inBody
+	// keptSessions is how many connections may keep their buffers between requests.
+	// Past it they park, which costs a system call a request and saves their buffers and stacks.
+	keptSessions = 1024
+	// crowd is how many sessions it takes for the turnstile to pay.
+	crowd = 8
+	// usualHead is the room for reading that a session starts with.
+	usualHead = 4 << 10
 )
 
-// session is a run of HTTP/1 requests on a connection, and the net.Conn that fasthttp sees.
-//
-// fasthttp reads requests from it, but what fasthttp writes is dropped: its
-// writer loses Date, holds streams back, and has no interim answers. The
-// session writes each answer itself.
+// session is a run of HTTP/1 requests on a connection.
 type session struct {
 	*conn
-	phase   phase
+	// inHead is whether a header block has begun, which must end by headEnd.
+	inHead  bool
 	headEnd time.Time
-	served  uint8
-	// parked is whether the session ended only to give up its buffers.
-	parked bool
 	// closing is whether the connection ends after this answer; unread, whether input may be left.
 	closing, unread bool
-	tunnel          chan struct{}
+	// relay takes over the connection once it has switched protocols.
+	relay func(client message.Duplex)
 
-	ctx     *fasthttp.RequestCtx
-	request message.Request
-	small   []byte
-	upload  upload
-	writer  wire.Writer
+	// reader is narrow until a request needs all of max_header.
+	reader, narrow *bufio.Reader
+	head           fasthttp.RequestHeader
+	host           fasthttp.URI
+	request        message.Request
+	small          []byte
+	upload         upload
+	writer         wire.Writer
 }
 
-var sessions = sync.Pool{New: func() any { return new(session) }}
-
-// runSession serves requests until the connection ends or parks.
+// runSession serves requests, the first of which has begun, until the connection ends or parks.
 func (c *conn) runSession() (parked bool) {
-	c.listener.sessions.Add(1)
-	defer c.listener.sessions.Add(-1)
-	s := sessions.Get().(*session)
-	s.conn, s.phase, s.parked, s.closing, s.unread, s.tunnel = c, betweenRequests, false, false, false, nil
-
-	_ = c.listener.http1.ServeConn(s) // refuseUnread has dealt with any error
-	switch {
-	case s.tunnel != nil:
-		<-s.tunnel
-		return false // fasthttp still refers to the session
-	case s.unread:
+	c.listener.sessionCount.Add(1)
+	defer c.listener.sessionCount.Add(-1)
+	s := c.listener.sessions.Get().(*session)
+	s.conn, s.reader = c, s.narrow
+	s.reader.Reset(s)
+	for {
+		if s.serveRequest(); s.closing {
+			break
+		}
+		if s.reader.Buffered() > 0 || s.hasEarly {
+			continue
+		}
+		if parked = c.listener.sessionCount.Load() > keptSessions; parked || !s.awaitRequest() {
+			break
+		}
+	}
+	if s.relay != nil {
+		s.relay(switched{s.reader, s.stream})
+	} else if s.unread {
 		c.linger()
 	}
-	parked = s.parked
-	s.conn, s.ctx = nil, nil
-	sessions.Put(s)
+	s.release()
 	return parked
 }
 
-func (s *session) serveRequest(ctx *fasthttp.RequestCtx) {
-	if !s.surplus {
-		s.handle(ctx)
-		return
-	}
-	s.readHead(ctx)
-	s.request.Fault = errCrowded
-	s.dispatch()
+// newSessions returns a pool of sessions for header blocks of up to maxHeader, and one of their wide readers.
+func newSessions(maxHeader int) (sessions, wideReaders *sync.Pool) {
+	return &sync.Pool{New: func() any {
+			s := &session{narrow: bufio.NewReaderSize(nil, min(usualHead, maxHeader))}
+			s.head.DisableNormalizing()
+			return s
+		}},
+		&sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxHeader) }}
 }
 
-func (s *session) enter(state fasthttp.ConnState) {
-	switch state {
-	case fasthttp.StateIdle:
-		s.phase = betweenRequests
-		s.idle.Store(true)
-	case fasthttp.StateActive:
-		s.phase, s.headEnd = inHead, time.Time{}
-		s.idle.Store(false)
+func (s *session) release() {
+	if s.reader != s.narrow {
+		s.reader.Reset(nil)
+		s.listener.wideReaders.Put(s.reader)
 	}
+	sessions := s.listener.sessions
+	s.conn, s.reader, s.relay, s.unread = nil, nil, nil, false
+	sessions.Put(s)
 }
 
-// Read gives fasthttp the client's bytes, within the time that the phase allows.
+// widen makes room for all of max_header. It reports false if there was that much already.
+func (s *session) widen() bool {
+	if s.reader != s.narrow {
+		return false
+	}
+	unread, _ := s.narrow.Peek(s.narrow.Buffered())
+	s.reader = s.listener.wideReaders.Get().(*bufio.Reader)
+	s.reader.Reset(io.MultiReader(bytes.NewReader(unread), s))
+	_, _ = s.reader.Peek(len(unread))
+	return true
+}
+
+// awaitRequest reports whether another request has begun.
+func (s *session) awaitRequest() bool {
+	s.idle.Store(true)
+	s.socket.ReadTimeout = s.idleTimeout()
+	// In a crowd the others run first. Their answers thus leave together, and this read mostly finds a request.
+	if s.listener.sessionCount.Load() >= crowd {
+		s.listener.turnstile.Pass()
+	}
+	_, err := s.reader.Peek(1)
+	return err == nil
+}
+
+// Read gives the reader the client's bytes.
 func (s *session) Read(p []byte) (int, error) {
 	if s.hasEarly {
 		p[0], s.hasEarly = s.early[0], false
-		if s.phase != betweenRequests {
-			return 1, nil
-		}
-		// One byte is no request yet. An error here comes again with the next read.
-		s.socket.ReadTimeout = s.headTimeout()
-		n, _ := s.stream.Read(p[1:])
-		return 1 + n, nil
+		return 1, nil
 	}
-	switch s.phase {
-	case betweenRequests:
-		if s.parked = s.listener.sessions.Load() > keptSessions; s.parked {
-			return 0, io.EOF
-		}
-		s.socket.ReadTimeout = s.idleTimeout()
-		s.giveWay()
-	case inHead:
+	if s.inHead {
 		if s.headEnd.IsZero() {
 			s.headEnd = time.Now().Add(s.headTimeout())
 		}
@@ -148,21 +129,3 @@ func (s *session) Read(p []byte) (int, error) {
 	}
 	return s.stream.Read(p)
 }
-
-// giveWay lets other requests run before the next one is read. Under load their
-// answers thus leave together, and this read mostly finds a request instead of
-// having to sleep for it. Now and then it does not give way: the scheduler polls
-// for sleeping connections only when nothing is left to run.
-func (s *session) giveWay() {
-	if s.served++; s.served%8 != 0 && s.listener.sessions.Load() >= crowd {
-		runtime.Gosched()
-	}
-}
-
-func (*session) Write(p []byte) (int, error)      { return len(p), nil }
-func (*session) Close() error                     { return nil }
-func (*session) SetDeadline(time.Time) error      { return nil }
-func (*session) SetReadDeadline(time.Time) error  { return nil }
-func (*session) SetWriteDeadline(time.Time) error { return nil }
-func (s *session) LocalAddr() net.Addr            { return s.socket.LocalAddr() }
-func (s *session) RemoteAddr() net.Addr           { return s.socket.RemoteAddr() }

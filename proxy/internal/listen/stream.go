@@ -30,7 +30,7 @@ type stream struct {
 func serveStream(c *conn, w http.ResponseWriter, r *http.Request) {
 	s := &stream{in: r, out: w, control: http.NewResponseController(w), idle: c.idleTimeout()}
 	request := &message.Request{
-		Method: []byte(r.Method), Target: []byte(r.RequestURI), Host: []byte(r.Host),
+		Method: message.Bytes(r.Method), Target: message.Bytes(r.RequestURI), Host: message.Bytes(r.Host),
 		Fields: fieldsOf(r.Header), Body: message.Body{Length: message.UnknownLength}, Peer: c.peer, TLS: true,
 	}
 	size := len(r.RequestURI)
@@ -171,11 +171,16 @@ func (s *stream) writeNow(piece []byte) error {
 	return errors.Join(s.write(piece), s.control.Flush())
 }
 
+// addFields copies the fields, as net/http reads them after the handler has returned.
 func (s *stream) addFields(prefix string, fields message.Fields) {
-	header := s.out.Header()
-	for _, f := range fields {
+	header, values := s.out.Header(), make([]string, len(fields))
+	for i, f := range fields {
 		name := prefix + http.CanonicalHeaderKey(string(f.Name))
-		header[name] = append(header[name], string(f.Value))
+		if values[i] = string(f.Value); header[name] == nil {
+			header[name] = values[i : i+1 : i+1]
+		} else {
+			header[name] = append(header[name], values[i])
+		}
 	}
 }
 

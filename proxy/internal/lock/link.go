@@ -49,7 +49,7 @@ func (l *link) SetNX(name, value string, expiry time.Duration) (bool, error) {
 }
 
 func (l *link) Eval(script *redis.Script, keysAndArgs ...any) (any, error) {
-	command := store.NewScript(script.Src).Call(script.KeyCount, keysAndArgs...)
+	command := store.KnownScript(script.Src, script.Hash).Call(script.KeyCount, keysAndArgs...)
 	if l.mayHold {
 		command.Insist("release " + l.token.Holder())
 	}

@@ -24,6 +24,9 @@ type Request struct {
 	Fields Fields
 	Body   Body
 
+	// AwaitsContinue is whether the client holds its body back until it is sent a 100.
+	AwaitsContinue bool
+
 	Peer netip.Addr
 	TLS  bool
 	// Fault is why the request could not be read, if it could not. The rest may then be empty.

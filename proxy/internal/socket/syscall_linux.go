@@ -15,8 +15,16 @@ func receive(fd uintptr, p []byte) (int, error) {
 	return result(syscall.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), 0, 0, 0))
 }
 
-func send(fd uintptr, p []byte) (int, error) {
-	return result(syscall.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), unix.MSG_NOSIGNAL, 0, 0))
+// send writes some of p, and then of tail.
+func send(fd uintptr, p, tail []byte) (int, error) {
+	if len(tail) == 0 {
+		return result(syscall.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), unix.MSG_NOSIGNAL, 0, 0))
+	}
+	parts := [2]unix.Iovec{{Base: &p[0]}, {Base: &tail[0]}}
+	parts[0].SetLen(len(p))
+	parts[1].SetLen(len(tail))
+	message := unix.Msghdr{Iov: &parts[0], Iovlen: 2}
+	return result(syscall.RawSyscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL))
 }
 
 func result(n, _ uintptr, errno syscall.Errno) (int, error) {

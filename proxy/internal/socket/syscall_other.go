@@ -9,7 +9,7 @@ func receive(fd uintptr, p []byte) (int, error) {
 	return max(n, 0), err
 }
 
-func send(fd uintptr, p []byte) (int, error) {
+func send(fd uintptr, p, _ []byte) (int, error) {
 	n, err := syscall.Write(int(fd), p)
 	return max(n, 0), err
 }

@@ -4,27 +4,53 @@ import (
 	"io"
 	"os"
 	"syscall"
+	"time"
 )
 
-// transfer is the read or write under way on a connection.
+// transfer is the read or write under way on a connection. It looks at the clock only if it has to wait.
 type transfer struct {
-	buffer []byte
-	done   int
-	err    error
-	// try is bound once, as making it anew would allocate. It returns false to wait for the socket.
-	try func(fd uintptr) bool
+	// try returns false to have await wait for the socket. They are bound once, as making them anew would allocate.
+	try   func(fd uintptr) bool
+	await func(try func(fd uintptr) bool) error
+
+	buffer, tail []byte
+	timeout      time.Duration
+	done         int
+	err          error
+	// timed is whether the deadline is that of the present silence, not of an earlier one.
+	timed bool
+	deadline
 }
 
-func (t *transfer) run(await func(func(uintptr) bool) error, p []byte) (int, error) {
+func (t *transfer) run(p, tail []byte, timeout time.Duration) (int, error) {
+	if t.interrupted.Load() {
+		return 0, os.ErrDeadlineExceeded
+	}
 	if len(p) == 0 {
-		return 0, nil
+		if p, tail = tail, nil; len(p) == 0 {
+			return 0, nil
+		}
 	}
-	t.buffer, t.done, t.err = p, 0, nil
-	if err := await(t.try); err != nil {
-		t.err = err
+	t.buffer, t.tail, t.timeout, t.done, t.err, t.timed = p, tail, timeout, 0, nil, false
+	err := t.await(t.try)
+	if err != nil && !t.timed && timeout != 0 && IsTimeout(err) && t.mayWait() {
+		err = t.await(t.try)
 	}
-	t.buffer = nil
-	return t.done, t.err
+	t.buffer, t.tail = nil, nil
+	if err == nil {
+		err = t.err
+	}
+	return t.done, err
+}
+
+// mayWait times the silence that begins.
+func (t *transfer) mayWait() bool {
+	if !t.timed && !t.startWait(t.timeout) {
+		t.err = os.ErrDeadlineExceeded
+		return false
+	}
+	t.timed = true
+	return true
 }
 
 func (t *transfer) read(fd uintptr) bool {
@@ -32,7 +58,7 @@ func (t *transfer) read(fd uintptr) bool {
 		n, err := receive(fd, t.buffer)
 		switch {
 		case wouldBlock(err):
-			return false
+			return !t.mayWait()
 		case interrupted(err):
 			continue
 		case err != nil:
@@ -46,29 +72,24 @@ func (t *transfer) read(fd uintptr) bool {
 }
 
 func (t *transfer) write(fd uintptr) bool {
-	for t.done < len(t.buffer) {
-		n, err := send(fd, t.buffer[t.done:])
-		switch t.done += n; {
+	for len(t.buffer) > 0 {
+		n, err := send(fd, t.buffer, t.tail)
+		switch {
 		case wouldBlock(err):
-			return false
-		case err != nil && !interrupted(err):
+			return !t.mayWait()
+		case interrupted(err):
+			continue
+		case err != nil:
 			t.err = os.NewSyscallError("write", err)
 			return true
 		}
+		if t.done, t.timed = t.done+n, false; n < len(t.buffer) {
+			t.buffer = t.buffer[n:]
+		} else {
+			t.buffer, t.tail = t.tail[n-len(t.buffer):], nil
+		}
 	}
 	return true
-}
-
-// Quiet reports whether a socket is open and has nothing to read. If not, it is unfit for further use.
-func Quiet(fd uintptr) bool {
-	var b [1]byte
-	_, err := receive(fd, b[:])
-	return wouldBlock(err)
-}
-
-// Quiet is [Quiet] for a connection that nothing else is reading.
-func (c *Conn) Quiet() (quiet bool) {
-	return c.raw.Control(func(fd uintptr) { quiet = Quiet(fd) }) == nil && quiet
 }
 
 func wouldBlock(err error) bool  { return err == syscall.EAGAIN } //nolint:errorlint // a bare errno

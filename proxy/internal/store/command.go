@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"embed"
 	"errors"
 
 	"github.com/redis/go-redis/v9"
@@ -70,8 +71,22 @@ type Script struct{ source, hash string }
 const scriptFirstKey = 3
 
 // NewScript prepares Lua source. Redis is given it whenever it turns out not to have it.
-func NewScript(source string) *Script {
-	return &Script{source: source, hash: redis.NewScript(source).Hash()}
+func NewScript(source string) *Script { return KnownScript(source, redis.NewScript(source).Hash()) }
+
+// KnownScript is NewScript for source whose SHA-1 is at hand, in hex.
+func KnownScript(source, hash string) *Script { return &Script{source: source, hash: hash} }
+
+// JoinScript makes one script of the named files in an embedded lua folder.
+func JoinScript(files embed.FS, names ...string) *Script {
+	var source []byte
+	for _, name := range names {
+		part, err := files.ReadFile("lua/" + name + ".lua")
+		if err != nil {
+			panic(err)
+		}
+		source = append(source, part...)
+	}
+	return NewScript(string(source))
 }
 
 // Call returns a command that runs the script. The first of keysAndArgs are its keys.

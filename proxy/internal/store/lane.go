@@ -28,6 +28,12 @@ type lane struct {
 	stopped bool
 	wake    chan struct{}
 
+	// turn is held by whoever starts a round, and guards what follows it.
+	turn      sync.Mutex
+	lastRound int
+	// loneRounds counts the rounds in a row that served only one trip.
+	loneRounds int
+
 	free chan *carrier
 	// slowRounds counts the rounds in a row that took long enough for Redis to be far.
 	slowRounds atomic.Int32
@@ -42,8 +48,9 @@ func (n *node) startLane(roundSize int, vital bool) *lane {
 	return l
 }
 
-// submit queues questions of one trip.
-func (l *lane) submit(asked []asking) {
+// submit queues questions of one trip. If they are its last and the lane is calm, the caller
+// makes the round trip itself, which spares it two handovers between goroutines.
+func (l *lane) submit(asked []asking, last bool) {
 	if l.node.paused.Load() || asked[0].trip.timedOut.Load() {
 		l.finish(asked, false)
 		return
@@ -57,9 +64,23 @@ func (l *lane) submit(asked []asking) {
 	first := len(l.queue) == 0
 	l.queue = append(l.queue, asked...)
 	l.mu.Unlock()
-	if first {
+	if first && (!last || !l.sendIfCalm()) {
 		l.nudge()
 	}
+}
+
+// calmAfter is how many lone rounds make a lane calm. A busy one has a few too, and gains by letting rounds fill.
+const calmAfter = 16
+
+func (l *lane) sendIfCalm() (sent bool) {
+	if !l.turn.TryLock() {
+		return false
+	}
+	defer l.turn.Unlock()
+	if sent = l.loneRounds >= calmAfter; sent {
+		l.sendQueue(false)
+	}
+	return sent
 }
 
 func (l *lane) nudge() {
@@ -70,30 +91,39 @@ func (l *lane) nudge() {
 }
 
 func (l *lane) run() {
-	lastRound := 0
 	for stopped := false; !stopped; {
 		select {
 		case <-l.wake:
 		case <-l.node.life.Done():
 			stopped = true
 		}
-		c := <-l.free
-		giveWay(lastRound)
-		l.mu.Lock()
-		c.taken, l.queue = l.queue, c.taken[:0]
-		l.stopped = stopped
-		l.mu.Unlock()
-		lastRound = len(c.taken)
+		l.turn.Lock()
+		giveWay(l.lastRound)
+		l.sendQueue(stopped)
+		l.turn.Unlock()
+	}
+}
 
-		// After the questions were taken, so that none overtakes a debt from before it.
-		if l.vital && !l.node.paused.Load() {
-			l.node.pauseIf(l.node.catchUp())
-		}
-		if l.slowRounds.Load() >= farAfter {
-			l.node.store.running.Go(c.carry)
-		} else {
-			c.carry()
-		}
+// sendQueue sends all that is queued. The caller has the turn.
+func (l *lane) sendQueue(stop bool) {
+	c := <-l.free
+	l.mu.Lock()
+	c.taken, l.queue = l.queue, c.taken[:0]
+	l.stopped = stop
+	l.mu.Unlock()
+	l.lastRound = len(c.taken)
+	if l.loneRounds++; stop || l.lastRound == 0 || c.taken[0].trip != c.taken[l.lastRound-1].trip {
+		l.loneRounds = 0
+	}
+
+	// After the questions were taken, so that none overtakes a debt from before it.
+	if l.vital && !l.node.paused.Load() {
+		l.node.pauseIf(l.node.catchUp())
+	}
+	if l.slowRounds.Load() >= farAfter {
+		l.node.store.running.Go(c.carry)
+	} else {
+		c.carry()
 	}
 }
 

@@ -24,11 +24,8 @@ var ErrUnavailable = errors.New("redis is unavailable")
 // formatVersion is in every key, so that releases with different formats never misread each other.
 const formatVersion = "v1"
 
-// Group is a set of keys that live on one node, so that one script may use them together.
+// Group is a set of keys that one command may use together: a slot of a Cluster, or all of a single server.
 type Group uint8
-
-// serverGroups is few enough for a batch to share its calls, and enough to keep grouped state small.
-const serverGroups = 4
 
 // Store is a connection to Redis. It connects on first use.
 type Store struct {
@@ -60,7 +57,7 @@ func New(config policy.Redis, log *slog.Logger, registry prometheus.Registerer) 
 		log:        log,
 		complaints: rate.Sometimes{Interval: time.Minute},
 		metrics:    newMetrics(registry),
-		nodes:      make([]atomic.Pointer[node], serverGroups),
+		nodes:      make([]atomic.Pointer[node], 1),
 	}
 	name, err := s.connect(config)
 	if err != nil {
@@ -92,14 +89,6 @@ func (s *Store) Groups() int { return len(s.nodes) }
 
 // GroupOf returns the group that a name belongs to.
 func (s *Store) GroupOf(name []byte) Group { return Group(xxh3.Hash(name) % uint64(len(s.nodes))) }
-
-// Slot returns the same value for groups whose keys one command may use together.
-func (s *Store) Slot(group Group) Group {
-	if s.cluster == nil {
-		return 0
-	}
-	return group
-}
 
 // Key returns the Redis key for a thing of some kind.
 func (s *Store) Key(kind string, group Group, name string) string {

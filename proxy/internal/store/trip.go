@@ -59,7 +59,7 @@ func (t *Trip) Wait() {
 		for n < len(rest) && rest[n].lane == rest[0].lane {
 			n++
 		}
-		rest[0].lane.submit(rest[:n])
+		rest[0].lane.submit(rest[:n], n == len(rest))
 		rest = rest[n:]
 	}
 	if t.pending.Add(-1) > 0 {

@@ -41,10 +41,3 @@ func trimBlanks(b []byte) []byte {
 	}
 	return b
 }
-
-// SplitTrailers returns the end-to-end fields of a trailer block.
-func SplitTrailers(block []byte) message.Fields {
-	trailers, _ := SplitFields(nil, block)
-	trailers.DropHopByHop()
-	return trailers
-}

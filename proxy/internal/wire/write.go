@@ -1,10 +1,9 @@
-// Package wire writes HTTP/1 messages as they are, and splits header blocks.
+// Package wire is HTTP/1 for both sides: it writes messages as they are, splits header blocks and reads bodies.
 package wire
 
 import (
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strconv"
 	"sync"
@@ -29,11 +28,7 @@ const (
 )
 
 // Writer builds one message and sends it. Its zero value is ready for use.
-type Writer struct {
-	pending []byte
-	parts   [2][]byte
-	gather  net.Buffers
-}
+type Writer struct{ pending []byte }
 
 // RequestLine starts a request.
 func (w *Writer) RequestLine(method, target []byte) {
@@ -114,18 +109,16 @@ func (w *Writer) flush(to io.Writer, tail []byte) (err error) {
 	if len(tail) <= copyLimit {
 		w.pending, tail = append(w.pending, tail...), nil
 	}
-	w.parts = [2][]byte{w.pending, tail}
-	w.pending = w.pending[:0]
-	if conn, plain := to.(*socket.Conn); plain && len(tail) > 0 {
-		w.gather = w.parts[:]
-		return conn.WriteBuffers(&w.gather)
+	head := w.pending
+	w.pending = head[:0]
+	if conn, plain := to.(*socket.Conn); plain {
+		return conn.WriteBoth(head, tail)
 	}
-	for _, part := range w.parts {
+	for _, part := range [...][]byte{head, tail} {
 		if len(part) > 0 && err == nil {
 			_, err = to.Write(part)
 		}
 	}
-	w.parts[1] = nil
 	return err
 }
 

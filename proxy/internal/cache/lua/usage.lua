@@ -3,7 +3,7 @@
 -- KEYS[1] is a hash with the total, and the bytes that expire in each span of
 -- time. Spans that have passed are taken off the total as scripts come by.
 
-local SPAN, MAX_SWEEP, KEY_OVERHEAD = 2000, 512, 100
+local SPAN, MAX_SWEEP, KEY_OVERHEAD, ABSENT = 2000, 512, 100, -2
 local usage = KEYS[1]
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
@@ -54,7 +54,11 @@ local function count(key, size, ttl, sign)
 end
 
 local function delete(key)
-  local ttl, size = redis.call('PTTL', key), try('STRLEN', key)
+  local ttl = redis.call('PTTL', key)
+  if ttl == ABSENT then
+    return
+  end
+  local size = try('STRLEN', key)
   if redis.call('UNLINK', key) == 1 and ttl > 0 and type(size) == 'number' and redis.call('PTTL', usage) > 0 then
     count(key, size, ttl, -1)
   end

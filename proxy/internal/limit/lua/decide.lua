@@ -39,7 +39,7 @@ for h = 1, #KEYS / 2 do
   }
   for field = 2, plain + 1 do
     local changed
-    outcomes[done + 1], outcomes[done + 2], outcomes[done + 3], outcomes[done + 4], changed = take(values[field], hash, count, capacity, 0, now)
+    outcomes[done + 1], outcomes[done + 2], outcomes[done + 3], outcomes[done + 4], changed = take(values[field], period, count, capacity, 0, now, 1)
     values[field], done = changed or values[field], done + 4
   end
   hashes[h], arg, cursor = hash, arg + size, after
@@ -56,16 +56,16 @@ while cursor <= plan_size do
     local changes, refused, waiting, again = 0, false, false, false
     cursor, done = first_op, first_outcome
     repeat
-      local action, chained, h, field, count, capacity, wait, stamp, after = read(OP, plan, cursor)
+      local action, chained, h, field, wanted, count, capacity, wait, stamp, after = read(OP, plan, cursor)
       local hash = hashes[h]
       local values = hash.values
       local value = values[field]
       if action >= REFUND then
-        value = action == RESET and value and '' or hash.refund(value, hash, count, stamp, capacity, action == FORFEIT)
+        value = action == RESET and value and '' or hash.refund(value, hash.period, count, stamp, capacity, action == FORFEIT)
         values[field] = value
       end
       local waits = wait > 0 and action == TAKE
-      local delay, remaining, reset, taken, changed = hash.take(value, hash, count, capacity, wait, waits and start or now)
+      local delay, remaining, reset, taken, changed = hash.take(value, hash.period, count, capacity, wait, waits and start or now, wanted)
       if action >= REFUND and action ~= RENEW then
         taken = 0
       elseif changed then

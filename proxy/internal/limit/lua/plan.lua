@@ -1,4 +1,4 @@
--- The script that decides a round's ops is this file, meters.lua and decide.lua, in that order.
+-- The script that decides a round's ops is this file, the meters that they need, and decide.lua.
 -- The Go code one folder up is its twin for memory.
 --
 -- Each redis.call is costly, so a budget's states are fields of a few hashes.
@@ -12,9 +12,10 @@
 -- Returns  an OUTCOME for each plain take, and then for each OP. Times are in microseconds.
 
 local HASH = '<BddHHdd' -- algorithm, period, retention, fields, plain takes, and their count and capacity
-local OP = '<BBHHdddd' -- action, whether the next op is decided with it, hash, field, count, capacity, wait, stamp
+local OP = '<BBHHHdddd' -- action, whether the next op is decided with it, hash, field, permits wanted, count, capacity, wait, stamp
 local OUTCOME = 'dddd' -- delay, remaining, reset, stamp
 local GENERATION = '<dd' -- start, expiry
+local SLIDING, BUCKET, FIXED, CONCURRENT = 1, 2, 3, 4
 local TAKE, REFUND, RENEW, FORFEIT, RESET = 0, 2, 3, 4, 5 -- 1 is a take that refuses nothing
 
 local pack, read, sub, call, ARGV = struct.pack, struct.unpack, string.sub, redis.call, ARGV
@@ -25,3 +26,12 @@ if now == 0 then
   local time = call('TIME')
   now = time[1] * 1000000 + time[2]
 end
+
+-- No wait reserves a permit this far ahead, so a state from then is junk.
+local far_future = now + 3600e6
+
+-- A meter is two functions over a state's value, which may be false or junk.
+--   take returns the delay, the permits remaining and the reset. If the delay is within the wait, it
+--     also returns the stamp of a permit for use no sooner than start, and the value with it taken.
+--   refund returns the value with a permit given back.
+local takes, refunds = {}, {}

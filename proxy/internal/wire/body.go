@@ -1,0 +1,83 @@
+package wire
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"net/http/httputil"
+	"os"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/message"
+	"github.com/sluice-proxy/sluice/proxy/internal/socket"
+)
+
+// errTrailers stands in for the parser's error, which quotes the fields.
+var errTrailers = errors.New("the trailers are cut short or malformed")
+
+// BodyReader reads one body, and no further. Read returns io.EOF only if the
+// body is whole, and together with the last bytes if its length is known.
+type BodyReader struct {
+	from *bufio.Reader
+	// left is what remains of a declared length, and negative without one.
+	left     int64
+	chunks   io.Reader
+	trailers message.Fields
+	err      error
+}
+
+// NewBodyReader reads a body of a length, or in chunks. With neither, the body ends with the connection.
+func NewBodyReader(from *bufio.Reader, length int64, framing Framing) BodyReader {
+	if framing == Chunked {
+		return BodyReader{from: from, left: message.UnknownLength, chunks: httputil.NewChunkedReader(from)}
+	}
+	return BodyReader{from: from, left: length}
+}
+
+func (b *BodyReader) Read(p []byte) (n int, err error) {
+	switch {
+	case b.err != nil:
+		return 0, b.err
+	case b.chunks != nil:
+		if n, err = b.chunks.Read(p); errors.Is(err, io.EOF) {
+			err = b.readTrailers()
+		}
+	case b.left < 0:
+		n, err = b.from.Read(p)
+	default:
+		n, err = b.from.Read(p[:min(int64(len(p)), b.left)])
+		if b.left -= int64(n); b.left == 0 {
+			err = io.EOF
+		} else if errors.Is(err, io.EOF) {
+			err = io.ErrUnexpectedEOF
+		}
+	}
+	b.err = err
+	return n, err
+}
+
+// readTrailers returns io.EOF if the body ended as it should.
+func (b *BodyReader) readTrailers() error {
+	if end, _ := b.from.Peek(2); string(end) == "\r\n" {
+		_, _ = b.from.Discard(2)
+		return io.EOF
+	}
+	var block fasthttp.ResponseHeader
+	block.DisableNormalizing()
+	switch err := block.ReadTrailer(b.from); {
+	case socket.IsTimeout(err):
+		return os.ErrDeadlineExceeded
+	case err != nil:
+		return errTrailers
+	}
+	b.trailers, _ = SplitFields(nil, block.TrailerHeader())
+	b.trailers.DropHopByHop()
+	return io.EOF
+}
+
+// Trailers returns the end-to-end fields that followed the body, once Read has returned io.EOF.
+func (b *BodyReader) Trailers() message.Fields { return b.trailers }
+
+// Ended reports whether Read has reached the end, or has failed.
+func (b *BodyReader) Ended() bool { return b.err != nil }
