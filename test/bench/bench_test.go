@@ -41,8 +41,8 @@ func TestCountsExposeWrongAnswers(t *testing.T) {
 				Scenario: scenario{Outcome: test.outcome, Connections: 64, Clients: 1, Limit: hundredPerSecond},
 				peer:     peer{limits: inRedis},
 			}
-			test.load.Duration = 5 * time.Second
-			err := subject.checkCounts(test.load, test.reached, 5100*time.Millisecond)
+			test.load.ran, test.load.elapsed = 5*time.Second, 5100*time.Millisecond
+			err := subject.checkCounts(test.load, test.reached)
 			if test.want == "" {
 				assert.NoError(t, err)
 			} else {
@@ -50,6 +50,13 @@ func TestCountsExposeWrongAnswers(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAFloodJustShortOfASecondMustStillAdmitSome(t *testing.T) {
+	t.Parallel()
+	subject := trial{Scenario: scenario{Outcome: refused, Clients: 1, Limit: hundredPerSecond}, peer: peer{limits: inRedis}}
+	load := loadReport{Requests: 9000, Failures: 9000, ran: 980 * time.Millisecond, elapsed: 2 * time.Second}
+	assert.ErrorContains(t, subject.checkCounts(load, 0), "admitted 0")
 }
 
 func TestSamplesExposeWrongAnswers(t *testing.T) {
@@ -64,14 +71,23 @@ func TestSamplesExposeWrongAnswers(t *testing.T) {
 	assert.False(t, flood.accepts("/a", answer{status: http.StatusTooManyRequests}))
 }
 
-func TestTableComparesMedians(t *testing.T) {
+func TestTableComparesPeersWithinEachRound(t *testing.T) {
 	t.Parallel()
-	measured := results{
-		{"hit", "sluice"}: {{rate: 900}, {rate: 100}, {rate: 300}},
-		{"hit", baseline}: {{rate: 110}, {rate: 90}},
+	hit, measured := scenario{name: "hit"}, results{}
+	host := machine{peers: []peer{{name: "sluice"}, {name: baseline}}}
+	for round, rates := range []map[string]float64{{"sluice": 900, baseline: 300}, {"sluice": 100, baseline: 50}, {"sluice": 300, baseline: 60}} {
+		heats := heatsOf([]scenario{hit}, host, round)
+		require.Len(t, heats, 1)
+		for _, subject := range heats[0] {
+			subject.measured.rate = rates[subject.peer.name]
+		}
+		heats[0].compare()
+		for _, subject := range heats[0] {
+			measured.add(hit, subject.peer, subject.measured)
+		}
 	}
-	table := measured.markdown(options{scenarios: []scenario{{name: "hit"}}, peers: []peer{{name: "sluice"}}})
-	assert.Contains(t, table, "| hit | sluice | 300 | 100–900 | 3.00x |")
+	table := measured.markdown(options{scenarios: []scenario{hit}, peers: host.peers})
+	assert.Contains(t, table, "| hit | sluice | 300 | 100–900 | 3.00x (2.00–5.00) |")
 }
 
 func TestChartDrawsRatesToOneScale(t *testing.T) {

@@ -43,9 +43,9 @@ func (s scenario) accepts(path string, got answer) bool {
 	return got.status == http.StatusOK && got.body == s.body(path)
 }
 
-// checkCounts compares what the client saw with the requests that reached the upstream within elapsed.
-func (t *trial) checkCounts(load loadReport, reached int, elapsed time.Duration) error {
-	s := t.Scenario
+// checkCounts compares what the client saw with the requests that reached the upstream.
+func (t *trial) checkCounts(load loadReport, reached int) error {
+	s, elapsed := t.Scenario, load.elapsed
 	served := load.Requests - load.Failures
 	switch {
 	case load.Requests == 0:
@@ -67,7 +67,8 @@ func (t *trial) checkCounts(load loadReport, reached int, elapsed time.Duration)
 		if t.peer.refills {
 			most = budget + 1 + int(float64(budget)*elapsed.Seconds()/s.Limit.Period.Seconds())
 		}
-		least := budget * int(load.Duration/s.Limit.Period) / 2
+		// Turns add up to a little more or less than the whole seconds asked for.
+		least := budget * int(load.ran.Round(time.Second)/s.Limit.Period) / 2
 		if reached < least || reached > most {
 			return fmt.Errorf("the limit admitted %d requests in %s, want %d to %d", reached, elapsed, least, most)
 		}

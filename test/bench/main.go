@@ -3,7 +3,7 @@
 //
 //	go run ./test/bench
 //	go run ./test/bench -latency -chart chart.svg
-//	go run ./test/bench -scenarios shapes  # other loads, a distant Redis, locks, Cluster, logs and traces
+//	go run ./test/bench -scenarios forward,hit,shapes  # other loads, a distant Redis, locks, Cluster, logs and traces
 //	go run ./test/bench -scenarios edge  # large bodies, TLS, HTTP/2 and idle connections
 //	go run ./test/bench -scenarios limits  # each algorithm, on one key and on a million
 //
@@ -42,7 +42,7 @@ func main() {
 	log.SetFlags(0)
 	opts := options{scenarios: coreScenarios, peers: peers}
 	flag.IntVar(&opts.rounds, "rounds", 5, "trials of each peer in each scenario")
-	flag.DurationVar(&opts.duration, "duration", 5*time.Second, "timed part of a trial, in whole seconds")
+	flag.DurationVar(&opts.duration, "duration", 5*time.Second, "how long each trial's load runs, in whole seconds")
 	flag.StringVar(&opts.profileDir, "profile", "", "write a CPU profile of each of Sluice's trials to this `folder`")
 	flag.StringVar(&opts.chartFile, "chart", "", "draw the core scenarios in this SVG `file`")
 	flag.BoolVar(&opts.latency, "latency", false, "also measure p50 and p99 at a fixed rate")
@@ -105,33 +105,23 @@ func run(opts options) error {
 	return errors.Join(failures...)
 }
 
-// runRounds goes on past a trial that fails, and keeps what it has when it is interrupted.
+// runRounds goes on past a heat that fails, and keeps what it has when it is interrupted.
 func runRounds(ctx context.Context, host machine, opts options) (measured results, failures []error) {
 	measured = results{}
 	for round := 1; round <= opts.rounds; round++ {
-		// Alternating the order spreads any drift of the machine over all peers.
-		order := slices.Clone(host.peers)
-		if round%2 == 0 {
-			slices.Reverse(order)
-		}
-		for _, s := range opts.scenarios {
-			for _, p := range order {
-				if !p.runs(s) {
-					continue
-				}
-				t := trial{Scenario: s, peer: p, round: round, machine: host}
-				m, err := t.run(ctx, opts)
-				if ctx.Err() != nil {
-					return measured, append(failures, context.Cause(ctx))
-				}
-				label := fmt.Sprintf("round %d/%d  %-16s %-13s", round, opts.rounds, s, p)
-				if err != nil {
-					log.Printf("%s failed: %v", label, err)
-					failures = append(failures, fmt.Errorf("%s, %s, round %d: %w", s, p, round, err))
-					continue
-				}
-				log.Printf("%s %7.0f requests/s", label, m.rate)
-				measured.add(s, p, m)
+		for _, h := range heatsOf(opts.scenarios, host, round) {
+			err := h.run(ctx, opts)
+			if ctx.Err() != nil {
+				return measured, append(failures, context.Cause(ctx))
+			}
+			if err != nil {
+				log.Print("failed: ", err)
+				failures = append(failures, err)
+				continue
+			}
+			for _, t := range h {
+				log.Printf("round %d/%d  %-16s %-13s %7.0f requests/s", round, opts.rounds, t.Scenario, t.peer, t.measured.rate)
+				measured.add(t.Scenario, t.peer, t.measured)
 			}
 		}
 	}

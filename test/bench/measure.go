@@ -14,6 +14,7 @@ import (
 // measurement is the result of a trial.
 type measurement struct {
 	rate        float64 // requests a second
+	ratio       float64 // to the baseline's rate in the same heat, or 0
 	proxyMicros float64 // CPU time a request
 	redisMicros float64
 	peakMiB     float64 // the proxy's resident memory
@@ -21,40 +22,42 @@ type measurement struct {
 	latency     latency
 }
 
-func (t *trial) measure(ctx context.Context, opts options) (measurement, error) {
-	before, err := t.readCounters(ctx)
-	if err != nil {
-		return measurement{}, err
-	}
-	started := time.Now()
-	var load loadReport
+func (t *trial) beginMeasuring(ctx context.Context) (err error) {
+	t.before, err = t.readCounters(ctx)
+	return err
+}
+
+// timeLoad sends the load in its turns for a while, and profiles Sluice meanwhile if there is a folder for that.
+func (t *trial) timeLoad(ctx context.Context, ts turns, duration time.Duration, profileDir string) error {
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		load, err = t.load(ctx, opts.duration)
+		t.timed, err = t.load(ctx, ts, duration)
 		return err
 	})
-	if opts.profileDir != "" && t.peer.sluice {
-		group.Go(func() error { return t.saveProfile(ctx, opts) })
+	if profileDir != "" && t.peer.sluice {
+		group.Go(func() error { return t.saveProfile(ctx, duration, profileDir) })
 	}
-	if err := group.Wait(); err != nil {
-		return measurement{}, err
-	}
+	return group.Wait()
+}
+
+func (t *trial) endMeasuring(ctx context.Context) error {
 	after, err := t.readCounters(ctx)
 	if err != nil {
-		return measurement{}, err
+		return err
 	}
-	if err := t.checkCounts(load, after.upstreamRequests-before.upstreamRequests, time.Since(started)); err != nil {
-		return measurement{}, err
+	before, load := t.before, t.timed
+	if err := t.checkCounts(load, after.upstreamRequests-before.upstreamRequests); err != nil {
+		return err
 	}
-
-	requests, seconds := float64(load.Requests), load.Duration.Seconds()
-	return measurement{
+	requests, seconds := float64(load.Requests), load.ran.Seconds()
+	t.measured = measurement{
 		rate:        requests / seconds,
 		proxyMicros: 1e6 * (after.proxy.cpuSeconds - before.proxy.cpuSeconds) / requests,
 		redisMicros: 1e6 * (after.redis.cpuSeconds - before.redis.cpuSeconds) / requests,
 		peakMiB:     float64(after.proxy.peakRSS) / (1 << 20),
 		loadPercent: 100 * (load.cpu.Seconds() + after.aids.cpuSeconds - before.aids.cpuSeconds) / seconds,
-	}, nil
+	}
+	return nil
 }
 
 // counters are running totals, read before and after the timed part.
@@ -73,15 +76,15 @@ func (t *trial) readCounters(ctx context.Context) (counters, error) {
 	return c, errors.Join(errs[:]...)
 }
 
-func (t *trial) saveProfile(ctx context.Context, opts options) error {
-	url := fmt.Sprintf("http://%s/debug/pprof/profile?seconds=%.0f", t.Admin, opts.duration.Seconds())
-	profile, err := download(ctx, url, opts.duration+requestTimeout)
+func (t *trial) saveProfile(ctx context.Context, duration time.Duration, dir string) error {
+	url := fmt.Sprintf("http://%s/debug/pprof/profile?seconds=%.0f", t.Admin, duration.Seconds())
+	profile, err := download(ctx, url, duration+requestTimeout)
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(opts.profileDir, 0o750); err != nil {
+	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return err
 	}
 	name := fmt.Sprintf("%s-%s-%d.pprof", t.peer, t.Scenario, t.round)
-	return os.WriteFile(filepath.Join(opts.profileDir, name), []byte(profile), 0o600)
+	return os.WriteFile(filepath.Join(dir, name), []byte(profile), 0o600)
 }

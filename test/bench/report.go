@@ -26,23 +26,18 @@ func (r results) markdown(opts options) string {
 	}
 	out.WriteString("\n" + alignment + "\n")
 	for _, s := range opts.scenarios {
-		base := column(r[row{s.name, baseline}], requestRate)
 		for _, p := range opts.peers {
 			rounds := r[row{s.name, p.name}]
 			if len(rounds) == 0 {
 				continue
 			}
 			rates := column(rounds, requestRate)
-			ratio := "-"
-			if len(base) > 0 {
-				ratio = fmt.Sprintf("%.2fx", median(rates)/median(base))
-			}
 			spread := fmt.Sprintf("%.0f–%.0f", slices.Min(rates), slices.Max(rates))
 			if len(rounds) < opts.rounds {
 				spread += fmt.Sprintf(" (%d of %d rounds)", len(rounds), opts.rounds)
 			}
 			fmt.Fprintf(&out, "| %s | %s | %.0f | %s | %s | %.1f | %.1f | %.1f | %.0f%% |",
-				s, p, median(rates), spread, ratio,
+				s, p, median(rates), spread, ratioCell(rounds),
 				median(column(rounds, func(m measurement) float64 { return m.proxyMicros })),
 				median(column(rounds, func(m measurement) float64 { return m.redisMicros })),
 				median(column(rounds, func(m measurement) float64 { return m.peakMiB })),
@@ -53,12 +48,23 @@ func (r results) markdown(opts options) string {
 			out.WriteString("\n")
 		}
 	}
-	fmt.Fprintf(&out, "\nMedians of %d × %s in alternating order. Spread is the slowest and the fastest round.\n", opts.rounds, opts.duration)
+	fmt.Fprintf(&out, "\nMedians of %d × %s, in turns. Spread is the slowest and the fastest round. Ratios are taken within each round.\n", opts.rounds, opts.duration)
 	out.WriteString("Where the load core (the client and the upstream) is near 100%, it set the pace, not the proxy.\n")
 	if opts.latency {
 		fmt.Fprintf(&out, "Latency is at %d requests a second for %s. It is left out over TLS, and where that is near the peer's own rate.\n", opts.latencyRate, pacedFor)
 	}
 	return out.String()
+}
+
+func ratioCell(rounds []measurement) string {
+	ratios := column(rounds, func(m measurement) float64 { return m.ratio })
+	switch {
+	case ratios[0] == 0:
+		return "-"
+	case slices.Min(ratios) == slices.Max(ratios):
+		return fmt.Sprintf("%.2fx", ratios[0])
+	}
+	return fmt.Sprintf("%.2fx (%.2f–%.2f)", median(ratios), slices.Min(ratios), slices.Max(ratios))
 }
 
 func latencyCells(rounds []measurement) string {

@@ -25,6 +25,7 @@ type rate struct {
 type scenario struct {
 	name        string
 	title       string // in the chart
+	beside      string // names the heat of a scenario that is compared with others
 	Outcome     outcome
 	Connections int // with HTTP/2, streams
 	Clients     int // addresses in X-Forwarded-For, taken in turn
@@ -74,7 +75,8 @@ func limitScenarios() (all []scenario) {
 			{"concurrent", limit("d", "concurrent: 1000")}, {"three", sliding + ", " + bucket + ", " + fixed},
 		} {
 			all = append(all, scenario{
-				name: kind[0] + "-" + keys.name, Outcome: forwarded, Connections: 64, Clients: keys.count, Paths: 100, BodyBlocks: 1, Limits: kind[1],
+				name: kind[0] + "-" + keys.name, beside: keys.name,
+				Outcome: forwarded, Connections: 64, Clients: keys.count, Paths: 100, BodyBlocks: 1, Limits: kind[1],
 			})
 		}
 	}

@@ -6,8 +6,10 @@ import "time"
 func shapeScenarios() []scenario {
 	forward, hit := coreScenarios[0], coreScenarios[1]
 	vary := func(s scenario, name string, change func(*scenario)) scenario {
+		if change(&s); s.sluiceOnly() {
+			s.beside = s.name
+		}
 		s.name += "-" + name
-		change(&s)
 		return s
 	}
 	var all []scenario

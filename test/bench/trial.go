@@ -35,34 +35,37 @@ type trial struct {
 	statusReads int
 	client      *http.Transport
 	idle        []net.Conn
+
+	before   counters
+	timed    loadReport
+	measured measurement
 }
 
-func (t *trial) run(ctx context.Context, opts options) (m measurement, err error) {
+// prepare starts the trial's servers, and warms them up.
+func (t *trial) prepare(ctx context.Context) (err error) {
 	if t.Dir, err = os.MkdirTemp(tmpfs, "sluice-bench-"); err != nil {
-		return m, err
+		return err
 	}
-	defer t.close()
 	if t.Scenario.Unpinned {
 		t.machine = t.machine.unpinned()
 	}
 	if err := t.start(ctx); err != nil {
-		return m, err
+		return err
 	}
 	if err := t.openIdle(ctx); err != nil {
-		return m, err
+		return err
 	}
-	if err := t.warm(ctx); err != nil {
-		return m, err
-	}
-	if m, err = t.measure(ctx, opts); err != nil {
-		return m, err
-	}
-	if opts.latency && !t.Scenario.TLS && m.rate >= headroom*float64(opts.latencyRate) {
-		if m.latency, err = t.pace(ctx, opts.latencyRate); err != nil {
-			return m, err
+	return t.warm(ctx)
+}
+
+// finish measures latency, if that is wanted, and checks that the proxy did its job.
+func (t *trial) finish(ctx context.Context, opts options) (err error) {
+	if opts.latency && !t.Scenario.TLS && t.measured.rate >= headroom*float64(opts.latencyRate) {
+		if t.measured.latency, err = t.pace(ctx, opts.latencyRate); err != nil {
+			return err
 		}
 	}
-	return m, errors.Join(t.checkSamples(ctx), t.checkIdle(), t.checkRedis(ctx), t.checkLogs())
+	return errors.Join(t.checkSamples(ctx), t.checkIdle(), t.checkRedis(ctx), t.checkLogs())
 }
 
 func (t *trial) start(ctx context.Context) (err error) {
@@ -130,13 +133,6 @@ func (t *trial) url() string {
 	return "http://" + t.Proxy.String()
 }
 
-func (t *trial) load(ctx context.Context, duration time.Duration) (loadReport, error) {
-	if t.Scenario.HTTP2 {
-		return t.h2load(ctx, duration)
-	}
-	return t.wrk(ctx, duration)
-}
-
 func (t *trial) close() {
 	for _, node := range t.nodes {
 		if node.client != nil {
@@ -157,7 +153,7 @@ func (t *trial) close() {
 func (t *trial) warm(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		_, err := t.load(ctx, warmUp)
+		_, err := t.load(ctx, newTurns(), warmUp)
 		return err
 	})
 	group.Go(func() error { return t.checkSamples(ctx) })

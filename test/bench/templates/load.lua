@@ -30,7 +30,6 @@ end
 
 function done(summary)
   local errors = summary.errors
-  print(string.format('summary: {"Requests": %d, "Failures": %d, "SocketErrors": %d, "Duration": %.0f}',
-    summary.requests, errors.status, errors.connect + errors.read + errors.write + errors.timeout,
-    summary.duration * 1000))
+  print(string.format('summary: {"Requests": %d, "Failures": %d, "SocketErrors": %d}',
+    summary.requests, errors.status, errors.connect + errors.read + errors.write + errors.timeout))
 end
