@@ -2,18 +2,14 @@ package test
 
 import (
 	"encoding/base64"
-	"net"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-proxy/sluice/internal/testenv"
 	"github.com/sluice-proxy/sluice/test/internal/sluicetest"
 )
-
-const operatorToken = "an-operators-token-for-tests"
 
 // operatorCalls is every endpoint that is for operators alone, with its status for one who is let in.
 var operatorCalls = map[string]int{
@@ -30,19 +26,6 @@ var operatorCalls = map[string]int{
 	"GET /debug/pprof/heap":               200,
 	"GET /debug/pprof/trace?seconds=0.01": 200,
 	"GET /debug/pprof/profile?seconds=1":  200,
-}
-
-// startWithAdmin binds the admin listener to host. The replica's Admin client connects on loopback.
-func startWithAdmin(t *testing.T, routes, host, token string, env sluicetest.Env) *sluicetest.Replica {
-	t.Helper()
-	env["ADMIN_LISTEN"] = testenv.FreeAddr(t)
-	_, port, err := net.SplitHostPort(env["ADMIN_LISTEN"])
-	require.NoError(t, err)
-	policy := sluicetest.Routes(routes) + "\nadmin:\n  listen: " + net.JoinHostPort(host, port) + "\n"
-	if token != "" {
-		policy += "  token: " + token + "\n"
-	}
-	return sluicetest.Start(t, policy, env)
 }
 
 func TestAdminAccessRulesHoldForEachEndpoint(t *testing.T) {
@@ -125,7 +108,7 @@ func TestLockCallbacksNeedOnlyTheLocksToken(t *testing.T) {
 		upstream := sluicetest.NewUpstream(t, accepting)
 		r := startWithAdmin(t, "- {match: POST /job, lock: {key: job, lease: 1h}}", "0.0.0.0", token, sluicetest.Env{"UPSTREAM": upstream.URL})
 		r.Post("/job").Expect(202)
-		lock := "/locks/" + upstream.Requests()[0].Header.Get("Sluice-Lock-Token")
+		lock := lockPathOf(upstream.Requests()[0])
 
 		// Neither a refused operator's call nor the admin token in a lock token's place frees it.
 		require.Contains(t, []int{401, 403}, r.Admin.Post("/unlock?key=job").Status)

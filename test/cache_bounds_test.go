@@ -34,18 +34,9 @@ func (f flood) send(replica *sluicetest.Replica, method string) (hits int) {
 	return hits
 }
 
-func eachFlood(t *testing.T, test func(*testing.T, flood)) {
-	for name, f := range floods {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, f)
-		})
-	}
-}
-
 func TestMemoryCacheHoldsUnderAFlood(t *testing.T) {
 	t.Parallel()
-	eachFlood(t, func(t *testing.T, f flood) {
+	eachCase(t, floods, func(t *testing.T, f flood) {
 		policy := fmt.Sprintf("%s\nmemory: {cache: %dB}\n", cacheEverything, cacheRoom)
 		a, _ := sluicetest.Store{}.Start(t, policy, sluicetest.NewUpstream(t, answerAsQueried).URL)
 		f.send(a, "GET")
@@ -64,7 +55,7 @@ func startWithSmallRedis(t *testing.T, ttl string) (store sluicetest.Store, a, b
 
 func TestRedisCacheSizeHoldsUnderAFlood(t *testing.T) {
 	t.Parallel()
-	eachFlood(t, func(t *testing.T, f flood) {
+	eachCase(t, floods, func(t *testing.T, f flood) {
 		store, a, b := startWithSmallRedis(t, "5m")
 		awaitHit(t, a, "/popular")
 		f.send(a, "GET")
@@ -90,7 +81,7 @@ func TestFullRedisDoesNotSwitchTheCacheOffAfterAPurge(t *testing.T) {
 
 func TestRoomInRedisComesBackWhenEntriesExpire(t *testing.T) {
 	t.Parallel()
-	eachFlood(t, func(t *testing.T, f flood) {
+	eachCase(t, floods, func(t *testing.T, f flood) {
 		_, a, b := startWithSmallRedis(t, "2s")
 		f.send(a, "GET")
 		n := floodSize

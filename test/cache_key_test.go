@@ -5,7 +5,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -104,19 +103,6 @@ func TestMissNamesTheKeyedFieldsButNoValue(t *testing.T) {
 	a, _ := sluicetest.Store{}.Start(t, cacheEverything, sluicetest.NewUpstream(t, nil).URL)
 	miss := a.Get("/", "X-Nonce: 1", "Authorization: secret", "X-Nonce: 2", "X-Request-Id: 3")
 	require.Equal(t, `sluice; fwd=miss; stored; key="authorization x-nonce"`, miss.Header.Get("Cache-Status"))
-}
-
-// answerAsQueried takes its status, body size and fields from the query.
-func answerAsQueried(w http.ResponseWriter, r *http.Request) {
-	query := r.URL.Query()
-	for _, name := range []string{"Cache-Control", "Set-Cookie", "Vary"} {
-		w.Header()[name] = query[name]
-	}
-	if status, err := strconv.Atoi(query.Get("status")); err == nil {
-		w.WriteHeader(status)
-	}
-	size, _ := strconv.Atoi(query.Get("size"))
-	_, _ = io.WriteString(w, strings.Repeat("x", size))
 }
 
 var cacheSettings = sluicetest.Routes(`- {match: /plain, cache: {ttl: {200: 5m}}}

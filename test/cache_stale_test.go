@@ -1,7 +1,6 @@
 package test
 
 import (
-	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -19,16 +18,6 @@ const (
 	expiredOnArrival = "Cache-Control: max-age=0"
 	freshForAnHour   = "Cache-Control: max-age=3600"
 )
-
-// fetch takes one request through a replica to the upstream, and returns what the upstream was asked.
-func (f *fetches) fetch(replica *sluicetest.Replica, body string, headers ...string) http.Header {
-	f.t.Helper()
-	conn := f.ask(replica)
-	arrived := f.next()
-	arrived.reply(200, body, headers...)
-	f.requireBodies(body, conn)
-	return arrived.Header
-}
 
 func TestStaleIsServedWhileOneFetchRevalidates(t *testing.T) {
 	t.Parallel()

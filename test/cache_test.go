@@ -13,11 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-proxy/sluice/internal/testenv"
 	"github.com/sluice-proxy/sluice/test/internal/sluicetest"
 )
-
-var cacheEverything = sluicetest.Routes(`- {match: "GET /*", cache: {ttl: {200: 5m}}}`)
 
 func TestClientGetsOnlyAnEncodingThatItAccepts(t *testing.T) {
 	t.Parallel()
@@ -169,22 +166,13 @@ func TestFetchUnderWayCannotUndoAWrite(t *testing.T) {
 			assert.NoError(t, err)
 			assert.Equal(t, "0", answer.Body)
 		})
-		awaitClosed(t, fetching)
+		awaitSignal(t, fetching)
 		b.Do("PUT", "/note", "new").Expect(200)
 		close(written)
 		reader.Wait()
 		require.Equal(t, "1", a.Get("/note").Body)
 		require.Equal(t, "1", b.Get("/note").Body)
 	})
-}
-
-func awaitClosed(t *testing.T, signal <-chan struct{}) {
-	t.Helper()
-	select {
-	case <-signal:
-	case <-time.After(testenv.Patience):
-		t.Fatal("the request did not reach the upstream")
-	}
 }
 
 func TestRepeatedFieldsStaySeparateAndInOrder(t *testing.T) {

@@ -1,60 +1,15 @@
 package test
 
 import (
+	"encoding/json"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-proxy/sluice/examples"
 	"github.com/sluice-proxy/sluice/internal/testenv"
+	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/test/internal/sluicetest"
 )
-
-const misspelledPolicy = `servers:
-  api:
-    listen: 127.0.0.1:0
-    upstream: http://127.0.0.1:8081
-    routes:
-      - match: /api/*
-        limts: []
-      - match: /other/*
-        limits:
-          - {name: other, rate: fast}
-`
-
-func TestCheckAcceptsTheReferencePolicyWithoutRedis(t *testing.T) {
-	t.Parallel()
-	addr, connections := silentServer(t)
-	output, code := sluicetest.Run(t, sluicetest.Env{"REDIS_URL": "redis://" + addr}, "check", sluicetest.WritePolicy(t, examples.Policy))
-	require.Zero(t, code, output)
-	require.Zero(t, connections.Load())
-}
-
-func TestBadPolicyIsReportedWithItsPlaces(t *testing.T) {
-	t.Parallel()
-	path := sluicetest.WritePolicy(t, misspelledPolicy)
-	for _, command := range []string{"check", "run"} {
-		output, code := sluicetest.Run(t, nil, command, path)
-		require.Equal(t, 1, code, output)
-		require.Regexp(t, `policy\.yaml:7:9: .*limts.*limits`, output)
-		require.Regexp(t, `policy\.yaml:10:33: .*fast`, output)
-	}
-}
-
-func TestCheckNamesAnUnsetVariable(t *testing.T) {
-	t.Parallel()
-	output, code := sluicetest.Run(t, nil, "check", sluicetest.WritePolicy(t, examples.Policy))
-	require.Equal(t, 1, code, output)
-	require.Regexp(t, `policy\.yaml:\d+:\d+: .*REDIS_URL`, output)
-}
-
-func TestCheckNamesAMissingFile(t *testing.T) {
-	t.Parallel()
-	path := t.TempDir() + "/missing.yaml"
-	output, code := sluicetest.Run(t, nil, "check", path)
-	require.Equal(t, 1, code, output)
-	require.Contains(t, output, path)
-}
 
 func TestRunNamesAnAddressThatIsTaken(t *testing.T) {
 	t.Parallel()
@@ -87,4 +42,16 @@ func TestVersionNamesTheBuild(t *testing.T) {
 	output, code := sluicetest.Run(t, nil, "version")
 	require.Zero(t, code, output)
 	require.Regexp(t, `^sluice \S+`, output)
+}
+
+func TestSchemaHasDescriptionsDefaultsAndChoices(t *testing.T) {
+	t.Parallel()
+	output, code := sluicetest.Run(t, nil, "schema")
+	require.Zero(t, code, output)
+	var schema policy.Schema
+	require.NoError(t, json.Unmarshal([]byte(output), &schema))
+	algorithm := schema.Definitions["limits"].Properties["algorithm"]
+	require.NotEmpty(t, algorithm.Description)
+	require.JSONEq(t, `"sliding"`, string(algorithm.Default))
+	require.Contains(t, algorithm.AnyOf[0].Enum, json.RawMessage(`"bucket"`))
 }

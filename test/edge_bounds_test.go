@@ -85,7 +85,7 @@ func TestSlowClientsTimeOutOverTLS(t *testing.T) {
 		body, _ := stalled(t, "part")
 		e.expect(408, "POST /", body)
 		e.open(200, e.request("GET /unread", nil))
-		awaitClosed(t, cutOff)
+		awaitSignal(t, cutOff)
 		noHandshake.requireEnd(t)
 		textOf(t, noRequest)
 	})

@@ -6,8 +6,11 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice-proxy/sluice/internal/testcert"
@@ -97,13 +100,6 @@ func (e edge) expect(status int, call string, body io.Reader, headers ...string)
 	return sluicetest.Answer{Status: status, Header: response.Header, Body: textOf(e.t, response.Body)}
 }
 
-func textOf(t *testing.T, body io.Reader) string {
-	t.Helper()
-	text, err := io.ReadAll(body)
-	require.NoError(t, err)
-	return string(text)
-}
-
 // unsized is a body whose length the client does not announce.
 func unsized(text string) io.Reader { return io.MultiReader(strings.NewReader(text)) }
 
@@ -115,10 +111,45 @@ func stalled(t *testing.T, text string) (io.Reader, *io.PipeWriter) {
 	return body, more
 }
 
-func saying(text string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) }
+// post reports anything but a whole 200.
+func (e edge) post(target string) error {
+	response, err := e.client.Post(e.url+target, "text/plain", strings.NewReader("body"))
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("POST %s: %s", target, response.Status)
+	}
+	_, err = io.Copy(io.Discard, response.Body)
+	return err
 }
 
-func lastRequest(upstream *sluicetest.Upstream) *http.Request {
-	return upstream.Requests()[upstream.Calls()-1]
+// callers post to a server without a break. No client repeats a POST, so each failure is seen.
+type callers struct {
+	t        *testing.T
+	answered atomic.Int64
+	stop     func()
+}
+
+func startCallers(t *testing.T, e edge, target string) *callers {
+	var stopping atomic.Bool
+	var running sync.WaitGroup
+	c := &callers{t: t, stop: func() { stopping.Store(true); running.Wait() }}
+	t.Cleanup(c.stop)
+	for range 4 {
+		running.Go(func() {
+			for n := 0; n < 50_000 && !stopping.Load() && assert.NoError(t, e.post(target)); n++ {
+				c.answered.Add(1)
+			}
+		})
+	}
+	c.awaitMore()
+	return c
+}
+
+func (c *callers) awaitMore() {
+	c.t.Helper()
+	goal := c.answered.Load() + 20
+	sluicetest.Eventually(c.t, "more requests were answered", func() bool { return c.t.Failed() || c.answered.Load() >= goal })
 }

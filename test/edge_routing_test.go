@@ -23,6 +23,7 @@ func TestHostsAndExceptionsChooseTheUpstream(t *testing.T) {
 	} {
 		assert.Equal(t, want, replica.Get("/", "Host: "+host).Body, host)
 	}
+	replica.Get("/", "Host: shop.example.com:1:2").Expect(400)
 	assert.Equal(t, "default", replica.Get("/open/a").Body)
 	assert.Equal(t, "wildcard", replica.Post("/open/a").Body)
 }

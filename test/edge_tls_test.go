@@ -143,7 +143,7 @@ func TestLeavingOverTLSEndsTheUpstreamsRequest(t *testing.T) {
 		}).URL)
 
 		require.NoError(t, e.open(200, e.request("GET /events", nil)).Body.Close())
-		awaitClosed(t, ended)
+		awaitSignal(t, ended)
 
 		body, more := stalled(t, "part")
 		go func() {
@@ -152,7 +152,7 @@ func TestLeavingOverTLSEndsTheUpstreamsRequest(t *testing.T) {
 		}()
 		_, err := e.client.Do(e.request("POST /", body))
 		require.Error(t, err)
-		awaitClosed(t, ended)
+		awaitSignal(t, ended)
 	})
 }
 

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/sluice-proxy/sluice/internal/testenv"
 	"github.com/sluice-proxy/sluice/test/internal/sluicetest"
@@ -94,11 +93,4 @@ func TestGatewayErrorsSayWhatFailedButNotWhere(t *testing.T) {
 	requireRefusal(t, replica.Get("/"), 502, "could not connect")
 	requireRefusal(t, replica.Get("/handshake"), 504, "did not accept a connection")
 	requireRefusal(t, replica.Get("/garbled"), 502, "not valid HTTP")
-}
-
-func requireRefusal(t *testing.T, answer sluicetest.Answer, status int, detail string) {
-	t.Helper()
-	requireProblem(t, answer, status)
-	require.Contains(t, answer.Body, detail)
-	require.NotContains(t, answer.Body, "127.0.0.1")
 }

@@ -67,20 +67,20 @@ var redisFaults = []redisFault{{
 	end:   (*faultRig).heal,
 }, {
 	name:  "flushed",
-	begin: func(r *faultRig) { r.command("flushall"); r.command("script", "flush") },
+	begin: func(r *faultRig) { r.redis.Do("flushall"); r.redis.Do("script", "flush") },
 	end:   func(*faultRig) {},
 }, {
 	name: "out of memory", pausing: 2, cause: "out of memory",
-	begin: func(r *faultRig) { r.command("config", "set", "maxmemory", "1") },
-	end:   func(r *faultRig) { r.command("config", "set", "maxmemory", "0") },
+	begin: func(r *faultRig) { r.redis.Do("config", "set", "maxmemory", "1") },
+	end:   func(r *faultRig) { r.redis.Do("config", "set", "maxmemory", "0") },
 }, {
 	name: "turned read-only", pausing: 2, cause: "read-only",
 	begin: func(r *faultRig) {
 		primary, _ := silentServer(r.t)
 		host, port, _ := net.SplitHostPort(primary)
-		r.command("replicaof", host, port)
+		r.redis.Do("replicaof", host, port)
 	},
-	end: func(r *faultRig) { r.command("replicaof", "no", "one") },
+	end: func(r *faultRig) { r.redis.Do("replicaof", "no", "one") },
 }}
 
 func startFaultRig(t *testing.T, network bool) *faultRig {
@@ -99,14 +99,6 @@ func startFaultRig(t *testing.T, network bool) *faultRig {
 		r.replicas = append(r.replicas, sluicetest.Start(t, mixedPolicy(faultTimeout, faultPause), env))
 	}
 	return r
-}
-
-func (r *faultRig) command(words ...string) {
-	args := make([]any, len(words))
-	for i, word := range words {
-		args[i] = word
-	}
-	require.NoError(r.t, r.redis.Client().Do(r.t.Context(), args...).Err())
 }
 
 // poison harms Redis's replies. Commands still arrive, so Sluice cannot know which have run.

@@ -3,6 +3,7 @@ package test
 import (
 	"bufio"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"strings"
@@ -116,11 +117,16 @@ func wireHead(call string, lines ...string) string {
 	return strings.Join(append([]string{call + " HTTP/1.1", "Host: " + sluicetest.Host}, lines...), "\r\n") + "\r\n\r\n"
 }
 
-// mirrorBody answers with the request's target and body.
-func mirrorBody(w http.ResponseWriter, r *http.Request) {
-	if body, err := io.ReadAll(r.Body); err == nil {
-		_, _ = io.WriteString(w, r.RequestURI+" "+string(body))
-	}
-}
-
 func patientDeadline() time.Time { return time.Now().Add(testenv.Patience) }
+
+// noise returns size bytes that repeat only after a prime number of them, so a misplaced piece shows.
+func noise(size int64) io.Reader {
+	block := make([]byte, 1_000_003)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(block)
+	text := string(block)
+	var blocks []io.Reader
+	for range size/int64(len(block)) + 1 {
+		blocks = append(blocks, strings.NewReader(text))
+	}
+	return io.LimitReader(io.MultiReader(blocks...), size)
+}

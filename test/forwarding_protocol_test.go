@@ -74,6 +74,21 @@ func TestExpectIsAnsweredBeforeTheBodyIsSent(t *testing.T) {
 	require.Equal(t, http.StatusBadGateway, c.head(t, "PUT").StatusCode, "a failed dial does not wait for the rest")
 }
 
+func TestARefusedRequestIsNotAskedForItsBody(t *testing.T) {
+	t.Parallel()
+	replica := forwardTo(t, sluicetest.NewUpstream(t, nil).URL, "routes:",
+		"- {match: /limited, limits: [{name: one, rate: 1/h}]}",
+		"- {match: /locked, lock: {key: job, hold_on: [200]}}")
+	for path, status := range map[string]int{"/limited": 429, "/locked": 409} {
+		replica.Post(path).Expect(200)
+		c := onWire(replica.Dial())
+		c.send(wireHead("POST "+path, "Expect: 100-continue", "Content-Length: 2"))
+		refusal, _ := c.answer(t, "POST")
+		require.Equal(t, status, refusal.StatusCode)
+		require.True(t, refusal.Close, "a body that is sent anyway must not pass for a request")
+	}
+}
+
 func TestAmbiguousFramingGets400AndEndsTheConnection(t *testing.T) {
 	t.Parallel()
 	const chunked, noChunks = "Transfer-Encoding: chunked", "0\r\n\r\n"

@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"math/rand/v2"
 	"net/http"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -20,18 +18,6 @@ import (
 	"github.com/sluice-proxy/sluice/test/internal/sluicetest"
 )
 
-// noise returns size bytes that repeat only after a prime number of them, so a misplaced piece shows.
-func noise(size int64) io.Reader {
-	block := make([]byte, 1_000_003)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(block)
-	text := string(block)
-	var blocks []io.Reader
-	for range size/int64(len(block)) + 1 {
-		blocks = append(blocks, strings.NewReader(text))
-	}
-	return io.LimitReader(io.MultiReader(blocks...), size)
-}
-
 func checksumOf(body io.Reader) string {
 	sum := crc32.NewIEEE()
 	size, err := io.Copy(sum, body)
@@ -41,8 +27,7 @@ func checksumOf(body io.Reader) string {
 func TestLargeBodiesPassInFlatMemory(t *testing.T) {
 	t.Parallel()
 	const mib = 1 << 20
-	build, _ := debug.ReadBuildInfo()
-	racing := slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	racing := testenv.Racing()
 	size := int64(1024 * mib)
 	if racing {
 		size = 300 * mib
@@ -140,7 +125,7 @@ func TestEventsArriveAsSentUntilTheClientLeaves(t *testing.T) {
 				require.Equal(t, event, string(got))
 			}
 			require.NoError(t, c.Close())
-			awaitClosed(t, left)
+			awaitSignal(t, left)
 		})
 	}
 }

@@ -99,32 +99,29 @@ func plant(t *testing.T, server *redistest.Server, kind, script string) {
 
 func TestJunkInRedisDoesNoHarm(t *testing.T) {
 	t.Parallel()
-	for name, script := range junk {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			store := sluicetest.RedisStore(t)
-			s := startSite(t, store, "100/s", "30/m")
+	eachCase(t, junk, func(t *testing.T, script string) {
+		store := sluicetest.RedisStore(t)
+		s := startSite(t, store, "100/s", "30/m")
 
-			// Only a has its own copy of the entry, so b must read the spoiled one.
-			want := s.a.Get(lookUpKnown).Expect(200).Body
-			sluicetest.Eventually(t, "Redis had the entry", func() bool { return len(keys(t, store.Redis, "entry")) > 0 })
-			plant(t, store.Redis, "entry", script)
-			require.Equal(t, want, s.b.Get(lookUpKnown).Expect(200).Body)
+		// Only a has its own copy of the entry, so b must read the spoiled one.
+		want := s.a.Get(lookUpKnown).Expect(200).Body
+		awaitEntry(t, store.Redis)
+		plant(t, store.Redis, "entry", script)
+		require.Equal(t, want, s.b.Get(lookUpKnown).Expect(200).Body)
 
-			useEveryFeature(t, s)
-			plant(t, store.Redis, "", script)
-			for i := range 2 {
-				require.Equal(t, want, s.replica(i).Get(lookUpKnown).Expect(200).Body)
-			}
+		useEveryFeature(t, s)
+		plant(t, store.Redis, "", script)
+		for i := range 2 {
+			require.Equal(t, want, s.replica(i).Get(lookUpKnown).Expect(200).Body)
+		}
 
-			// The cache, invalidation, locks and limits all still work.
-			awaitHit(t, s.a, lookUpKnown)
-			s.api.SDLC.Put(projectapi.Details{Key: "ATLAS", Name: "Renamed"})
-			s.b.Post(syncKnown).Expect(202)
-			s.a.Post(syncKnown).Expect(409)
-			require.Contains(t, s.a.Get(lookUpKnown).Body, "Renamed")
-			sluicetest.Eventually(t, "the client was limited", func() bool { return s.a.Get(project).Status == 429 })
-			require.LessOrEqual(t, s.api.Calls(projectapi.GetProject), 30)
-		})
-	}
+		// The cache, invalidation, locks and limits all still work.
+		awaitHit(t, s.a, lookUpKnown)
+		s.api.SDLC.Put(projectapi.Details{Key: "ATLAS", Name: "Renamed"})
+		s.b.Post(syncKnown).Expect(202)
+		s.a.Post(syncKnown).Expect(409)
+		require.Contains(t, s.a.Get(lookUpKnown).Body, "Renamed")
+		sluicetest.Eventually(t, "the client was limited", func() bool { return s.a.Get(project).Status == 429 })
+		require.LessOrEqual(t, s.api.Calls(projectapi.GetProject), 30)
+	})
 }

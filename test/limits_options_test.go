@@ -1,8 +1,6 @@
 package test
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -12,60 +10,6 @@ import (
 
 	"github.com/sluice-proxy/sluice/test/internal/sluicetest"
 )
-
-// limited is two replicas, which its requests call in turn.
-type limited struct {
-	t        *testing.T
-	a, b     *sluicetest.Replica
-	store    sluicetest.Store
-	upstream *sluicetest.Upstream
-	sent     int
-}
-
-// eachLimited runs a test of a policy on each store.
-func eachLimited(t *testing.T, policy string, test func(t *testing.T, l *limited)) {
-	t.Helper()
-	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
-		l := &limited{t: t, store: store, upstream: sluicetest.NewUpstream(t, streamOrAnswer)}
-		l.a, l.b = store.Start(t, policy, l.upstream.URL)
-		test(t, l)
-	})
-}
-
-func limitedBy(limits string) string {
-	return sluicetest.Routes("- {match: /*, limits: [" + limits + "]}")
-}
-
-// expect sends one GET for each status, and returns the last answer.
-func (l *limited) expect(statuses []int, target string, headers ...string) (last sluicetest.Answer) {
-	l.t.Helper()
-	for _, status := range statuses {
-		last = either(l.sent, l.a, l.b).Get(target, headers...).Expect(status)
-		l.sent++
-	}
-	return last
-}
-
-// passes is n statuses of 200, and then a refusal.
-func passes(n int) (statuses []int) {
-	for range n {
-		statuses = append(statuses, 200)
-	}
-	return append(statuses, 429)
-}
-
-func (l *limited) decisions(decision string) float64 {
-	count := l.a.Metric("sluice_limit_decisions_total", `decision="`+decision+`"`)
-	if l.a != l.b {
-		count += l.b.Metric("sluice_limit_decisions_total", `decision="`+decision+`"`)
-	}
-	return count
-}
-
-func hashOfSecret(secret string) string {
-	sum := sha256.Sum256([]byte(secret))
-	return fmt.Sprintf("sha256:%x", sum[:16])
-}
 
 func TestBucketAllowsItsBurstAndRefusesWithItsStatus(t *testing.T) {
 	t.Parallel()
@@ -79,11 +23,7 @@ func TestBucketAllowsItsBurstAndRefusesWithItsStatus(t *testing.T) {
 func TestFixedQuotaEndsAtMidnightUTC(t *testing.T) {
 	t.Parallel()
 	eachLimited(t, limitedBy("{name: quota, rate: 2/d, algorithm: fixed}"), func(t *testing.T, l *limited) {
-		midnight := time.Now().Truncate(24 * time.Hour).Add(24 * time.Hour)
-		if time.Until(midnight) < time.Minute {
-			time.Sleep(time.Until(midnight))
-			midnight = midnight.Add(24 * time.Hour)
-		}
+		midnight := nextMidnight()
 		require.WithinDuration(t, midnight, time.Now().Add(retryAfter(t, l.expect(passes(2), "/"))), 30*time.Second)
 	})
 }
@@ -133,21 +73,6 @@ func TestDryRunOnlyCounts(t *testing.T) {
 			require.Empty(t, last.Header.Values(name))
 		}
 		require.EqualValues(t, 3, l.decisions("would_refuse"))
-	})
-}
-
-func TestIPv6PrefixOfTheLimitOrElseTheServer(t *testing.T) {
-	t.Parallel()
-	policy := sluicetest.Edit(t, sluicetest.Routes(`
-- {match: /server, limits: [{name: wide, rate: 1/h, key: "{client_ip}"}]}
-- {match: /own, limits: [{name: narrow, rate: 1/h, key: "{client_ip}", ipv6_prefix: 128}]}`),
-		"    routes:", "    ipv6_prefix: 48\n    routes:")
-	eachLimited(t, policy, func(_ *testing.T, l *limited) {
-		l.expect([]int{200}, "/server", from("2001:db8:0:1::1"))
-		l.expect([]int{429}, "/server", from("2001:db8:0:2::1"))
-		l.expect([]int{200}, "/server", from("2001:db8:1::1"))
-		l.expect(passes(1), "/own", from("2001:db8::1"))
-		l.expect(passes(1), "/own", from("2001:db8::2"))
 	})
 }
 

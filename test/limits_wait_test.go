@@ -1,10 +1,7 @@
 package test
 
 import (
-	"bufio"
-	"fmt"
 	"net"
-	"net/http"
 	"testing"
 	"time"
 
@@ -12,44 +9,6 @@ import (
 
 	"github.com/sluice-proxy/sluice/test/internal/sluicetest"
 )
-
-// streamOrAnswer streams events to /held until its caller leaves, and answers anything else at once.
-func streamOrAnswer(w http.ResponseWriter, r *http.Request) {
-	if r.URL.Path != "/held" {
-		fmt.Fprint(w, "done")
-		return
-	}
-	w.Header().Set("Content-Type", "text/event-stream")
-	for r.Context().Err() == nil {
-		fmt.Fprint(w, "data: tick\n\n")
-		w.(http.Flusher).Flush()
-		time.Sleep(20 * time.Millisecond)
-	}
-}
-
-// beginGet sends a request and leaves its answer unread.
-func beginGet(t *testing.T, replica *sluicetest.Replica, target string) net.Conn {
-	t.Helper()
-	conn := replica.Dial()
-	_, err := fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", target, sluicetest.Host)
-	require.NoError(t, err)
-	return conn
-}
-
-func requireStatusOn(t *testing.T, conn net.Conn, status int) {
-	t.Helper()
-	line, err := bufio.NewReader(conn).ReadString('\n')
-	require.NoError(t, err)
-	require.Contains(t, line, fmt.Sprintf(" %d ", status))
-}
-
-// holdPermit keeps a stream open until its connection is closed.
-func holdPermit(t *testing.T, replica *sluicetest.Replica) net.Conn {
-	t.Helper()
-	conn := beginGet(t, replica, "/held")
-	requireStatusOn(t, conn, 200)
-	return conn
-}
 
 func TestStreamsHoldConcurrentPermitsUntilTheyEnd(t *testing.T) {
 	t.Parallel()

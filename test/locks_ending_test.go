@@ -28,12 +28,11 @@ func TestLockIsHeldWhenNoAnswerCame(t *testing.T) {
 	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
 		j := startJobs(t, store, "lease: 5m", "timeouts: {response: 2s}")
 		for status, fail := range map[int]func(*job){502: (*job).cut, 504: func(*job) {}} {
-			conn := j.submit(j.a)
-			work := j.next()
+			conn, work := j.begin()
 			fail(work)
 			require.Equal(t, status, conn.head(t, "POST").StatusCode)
 			j.requireHeld()
-			j.b.Admin.Do("DELETE", work.lockPath(), "").Expect(204)
+			j.callBack(work)
 			j.requireFree()
 		}
 	})
@@ -41,23 +40,19 @@ func TestLockIsHeldWhenNoAnswerCame(t *testing.T) {
 
 func TestHangingUpBeforeTheAnswerKeepsTheLock(t *testing.T) {
 	t.Parallel()
-	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
-		j := startJobs(t, store, "lease: 5m")
-		conn := j.submit(j.a)
-		work := j.next()
+	eachJobs(t, "lease: 5m", func(t *testing.T, j *jobs) {
+		conn, work := j.begin()
 		require.NoError(t, conn.Close())
 		j.requireHeldFor(shortLease)
-		j.b.Admin.Do("DELETE", work.lockPath(), "").Expect(204)
+		j.callBack(work)
 		j.requireFree()
 	})
 }
 
 func TestHangingUpDuringTheAnswerKeepsTheLockUntilItsEnd(t *testing.T) {
 	t.Parallel()
-	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
-		j := startJobs(t, store, "lease: 5m")
-		conn := j.submit(j.a)
-		work := j.next()
+	eachJobs(t, "lease: 5m", func(t *testing.T, j *jobs) {
+		conn, work := j.begin()
 		work.stream("started")
 		conn.head(t, "POST")
 		require.NoError(t, conn.Close())
@@ -72,10 +67,9 @@ func TestHangingUpDuringTheAnswerKeepsTheLockUntilItsEnd(t *testing.T) {
 
 func TestAbandonedAnswerThatNeverEndsHoldsTheLockForOneLease(t *testing.T) {
 	t.Parallel()
-	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
-		j := startJobs(t, store, fmt.Sprint("lease: ", shortLease))
-		conn := j.submit(j.a)
-		j.next().stream("started")
+	eachJobs(t, fmt.Sprint("lease: ", shortLease), func(t *testing.T, j *jobs) {
+		conn, work := j.begin()
+		work.stream("started")
 		conn.head(t, "POST")
 		left := time.Now()
 		require.NoError(t, conn.Close())
@@ -86,11 +80,9 @@ func TestAbandonedAnswerThatNeverEndsHoldsTheLockForOneLease(t *testing.T) {
 
 func TestLockIsFreeBeforeTheClientHasTheEndOfAStream(t *testing.T) {
 	t.Parallel()
-	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
-		j := startJobs(t, store, "lease: 5m")
+	eachJobs(t, "lease: 5m", func(t *testing.T, j *jobs) {
 		for i := range 10 {
-			conn := j.submit(j.a)
-			work := j.next()
+			conn, work := j.begin()
 			if i%2 == 0 {
 				work.steps <- func(w http.ResponseWriter) { w.Header().Set("Content-Length", "10") }
 			}
@@ -109,11 +101,9 @@ func TestLockIsFreeBeforeTheClientHasTheEndOfAStream(t *testing.T) {
 
 func TestSlowClientCannotKeepTheLock(t *testing.T) {
 	t.Parallel()
-	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
+	eachJobs(t, "lease: 5m", func(t *testing.T, j *jobs) {
 		const pastSocketBuffers = 32 << 20
-		j := startJobs(t, store, "lease: 5m")
-		conn := j.submit(j.a)
-		work := j.next()
+		conn, work := j.begin()
 		work.stream(strings.Repeat("x", pastSocketBuffers))
 		work.end()
 		answer := conn.head(t, "POST")
@@ -123,17 +113,15 @@ func TestSlowClientCannotKeepTheLock(t *testing.T) {
 		size, err := io.Copy(io.Discard, answer.Body)
 		require.NoError(t, err)
 		require.EqualValues(t, pastSocketBuffers, size)
-		j.b.Admin.Do("DELETE", next.lockPath(), "").Expect(204)
+		j.callBack(next)
 	})
 }
 
 func TestCutAnswerIsJudgedByItsStatus(t *testing.T) {
 	t.Parallel()
-	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
-		j := startJobs(t, store, "lease: 5m")
+	eachJobs(t, "lease: 5m", func(t *testing.T, j *jobs) {
 		cutAfter := func(status int) {
-			conn := j.submit(j.a)
-			work := j.next()
+			conn, work := j.begin()
 			work.steps <- func(w http.ResponseWriter) { w.WriteHeader(status) }
 			work.stream("started")
 			answer := conn.head(t, "POST")

@@ -81,11 +81,7 @@ func TestLockHistoriesAreLinearizable(t *testing.T) {
 			_, _ = fmt.Fprint(w, r.Header.Get("Sluice-Lock-Token"))
 		})
 		policy := sluicetest.Routes("- {match: POST /job, lock: {key: job, lease: 1h}, invalidate: [job]}")
-		a, b := store.Start(t, policy, upstream.URL)
-		replicas := slices.Compact([]*sluicetest.Replica{a, b})
-		if store.Redis != nil {
-			replicas = append(replicas, sluicetest.Start(t, policy, sluicetest.Env{"UPSTREAM": upstream.URL, "REDIS_URL": store.Redis.URL()}))
-		}
+		replicas := slices.Compact(startReplicas(t, store, policy, upstream.URL))
 
 		history := lockHistory{began: time.Now()}
 		var running sync.WaitGroup

@@ -1,8 +1,10 @@
 package test
 
 import (
+	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -49,6 +51,12 @@ func startJobs(t *testing.T, store sluicetest.Store, lock string, route ...strin
 	return j
 }
 
+// eachJobs runs a test of a lock's settings on each store.
+func eachJobs(t *testing.T, lock string, test func(t *testing.T, j *jobs)) {
+	t.Helper()
+	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) { test(t, startJobs(t, store, lock)) })
+}
+
 func (j *jobs) serve(w http.ResponseWriter, r *http.Request) {
 	arrived := &job{r, make(chan func(http.ResponseWriter), 16)}
 	j.arrivals <- arrived
@@ -84,15 +92,27 @@ func (j *jobs) next() *job {
 	}
 }
 
+// begin sends a job through a, and returns once the upstream has it.
+func (j *jobs) begin(headers ...string) (wireConn, *job) {
+	j.t.Helper()
+	conn := j.submit(j.a, headers...)
+	return conn, j.next()
+}
+
 // run takes one job through a, to the end of its answer.
 func (j *jobs) run(status int, location string, headers ...string) *job {
 	j.t.Helper()
-	conn := j.submit(j.a, headers...)
-	arrived := j.next()
+	conn, arrived := j.begin(headers...)
 	arrived.steps <- func(w http.ResponseWriter) { w.Header().Set("Location", location) }
 	arrived.answer(status)
 	require.Equal(j.t, status, conn.head(j.t, "POST").StatusCode)
 	return arrived
+}
+
+// callBack frees a job's lock as its upstream would, through b.
+func (j *jobs) callBack(work *job) {
+	j.t.Helper()
+	j.b.Admin.Do("DELETE", work.lockPath(), "").Expect(204)
 }
 
 func (j *jobs) requireHeld() { j.t.Helper(); j.b.Post("/probe").Expect(409) }
@@ -112,7 +132,7 @@ func (j *jobs) awaitFree() {
 	sluicetest.Eventually(j.t, "the lock ended", func() bool { return j.b.Post("/probe").Status == 200 })
 }
 
-func (j *job) lockPath() string { return "/locks/" + j.Header.Get("Sluice-Lock-Token") }
+func (j *job) lockPath() string { return lockPathOf(j.Request) }
 
 func (j *job) answer(status int) {
 	j.steps <- func(w http.ResponseWriter) { w.WriteHeader(status) }
@@ -129,3 +149,15 @@ func (j *job) stream(text string) {
 func (j *job) end() { close(j.steps) }
 
 func (j *job) cut() { j.steps <- func(http.ResponseWriter) { panic(http.ErrAbortHandler) } }
+
+func (j *job) reply(status int, body string, headers ...string) {
+	j.steps <- func(w http.ResponseWriter) {
+		for _, line := range headers {
+			name, value, _ := strings.Cut(line, ": ")
+			w.Header().Add(name, value)
+		}
+		w.WriteHeader(status)
+		_, _ = fmt.Fprint(w, body)
+	}
+	j.end()
+}

@@ -112,8 +112,7 @@ func TestPollTakesTheCallersHeadersToTheSameUpstreamOnly(t *testing.T) {
 
 func TestPollRenewsTheLeaseUnlessTheStatusURLFails(t *testing.T) {
 	t.Parallel()
-	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
-		j := startJobs(t, store, fmt.Sprint("poll: {every: 50ms}, lease: ", 2*shortLease))
+	eachJobs(t, fmt.Sprint("poll: {every: 50ms}, lease: ", 2*shortLease), func(_ *testing.T, j *jobs) {
 		status := j.statusURL(report{202, ""})
 		j.run(202, "/status/7")
 		j.requireHeldFor(3 * shortLease)

@@ -12,9 +12,8 @@ import (
 
 func TestLockWaitersAreServedInOrder(t *testing.T) {
 	t.Parallel()
-	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
+	eachJobs(t, "wait: 1m", func(t *testing.T, j *jobs) {
 		const waiters = 4
-		j := startJobs(t, store, "wait: 1m")
 		holder := j.run(202, "")
 		for i := range waiters {
 			j.submit(j.b, fmt.Sprint("X-Place: ", i))
@@ -35,8 +34,7 @@ func TestLockWaitersAreServedInOrder(t *testing.T) {
 
 func TestLockWaiterTakesALeaseThatRanOut(t *testing.T) {
 	t.Parallel()
-	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
-		j := startJobs(t, store, "wait: 1m, lease: 1s")
+	eachJobs(t, "wait: 1m, lease: 1s", func(t *testing.T, j *jobs) {
 		began := time.Now()
 		j.run(202, "")
 		j.submit(j.b)
@@ -47,8 +45,7 @@ func TestLockWaiterTakesALeaseThatRanOut(t *testing.T) {
 
 func TestLockWaiterIsRefusedWithTheLocksStatus(t *testing.T) {
 	t.Parallel()
-	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
-		j := startJobs(t, store, "wait: 300ms, status: 423")
+	eachJobs(t, "wait: 300ms, status: 423", func(t *testing.T, j *jobs) {
 		j.run(202, "")
 		began := time.Now()
 		requireProblem(t, j.b.Post("/job"), 423)
@@ -59,8 +56,7 @@ func TestLockWaiterIsRefusedWithTheLocksStatus(t *testing.T) {
 
 func TestHoldOnNamesTheStatusesThatKeepTheLock(t *testing.T) {
 	t.Parallel()
-	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
-		j := startJobs(t, store, "hold_on: [201, 5xx]")
+	eachJobs(t, "hold_on: [201, 5xx]", func(_ *testing.T, j *jobs) {
 		for status, ending := range map[int]int{200: 404, 202: 404, 400: 404, 201: 204, 500: 204, 503: 204} {
 			j.b.Admin.Do("DELETE", j.run(status, "").lockPath(), "").Expect(ending)
 			j.requireFree()
@@ -70,10 +66,8 @@ func TestHoldOnNamesTheStatusesThatKeepTheLock(t *testing.T) {
 
 func TestLeaseRenewsItselfInFlight(t *testing.T) {
 	t.Parallel()
-	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
-		j := startJobs(t, store, fmt.Sprint("lease: ", shortLease))
-		conn := j.submit(j.a)
-		work := j.next()
+	eachJobs(t, fmt.Sprint("lease: ", shortLease), func(t *testing.T, j *jobs) {
+		conn, work := j.begin()
 		j.requireHeldFor(2 * shortLease)
 		work.answer(200)
 		conn.head(t, "POST")
@@ -83,11 +77,9 @@ func TestLeaseRenewsItselfInFlight(t *testing.T) {
 
 func TestCallbackBeforeTheAnswerEndsTheLockForGood(t *testing.T) {
 	t.Parallel()
-	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
-		j := startJobs(t, store, "lease: 5m")
-		conn := j.submit(j.a)
-		work := j.next()
-		j.b.Admin.Do("DELETE", work.lockPath(), "").Expect(204)
+	eachJobs(t, "lease: 5m", func(t *testing.T, j *jobs) {
+		conn, work := j.begin()
+		j.callBack(work)
 		work.answer(202)
 		conn.head(t, "POST")
 		j.requireFree()
@@ -96,8 +88,7 @@ func TestCallbackBeforeTheAnswerEndsTheLockForGood(t *testing.T) {
 
 func TestPutRenewsALockButNeverRecreatesIt(t *testing.T) {
 	t.Parallel()
-	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
-		j := startJobs(t, store, fmt.Sprint("lease: ", shortLease))
+	eachJobs(t, fmt.Sprint("lease: ", shortLease), func(_ *testing.T, j *jobs) {
 		lock := j.run(202, "").lockPath()
 		for range 8 {
 			j.b.Admin.Do("PUT", lock, "").Expect(204)

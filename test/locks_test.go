@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice-proxy/sluice/examples/projectapi"
+	"github.com/sluice-proxy/sluice/internal/testenv"
 	"github.com/sluice-proxy/sluice/test/internal/sluicetest"
 )
 
@@ -115,8 +116,8 @@ func TestLateHolderCannotFreeTheNextHoldersLock(t *testing.T) {
 				"- {match: POST /long, lock: {key: job, lease: 5m}}"), upstream.URL)
 		a.Post("/short").Expect(202)
 		sluicetest.Eventually(t, "the lease ran out", func() bool { return b.Post("/long").Status == 202 })
-		late := "/locks/" + upstream.Requests()[0].Header.Get("Sluice-Lock-Token")
-		current := "/locks/" + upstream.Requests()[1].Header.Get("Sluice-Lock-Token")
+		late := lockPathOf(upstream.Requests()[0])
+		current := lockPathOf(upstream.Requests()[1])
 
 		a.Admin.Do("DELETE", late, "").Expect(404)
 		a.Post("/long").Expect(409)
@@ -176,5 +177,15 @@ func TestTokenComesFromSluiceAndReachesOnlyTheUpstream(t *testing.T) {
 		b.Admin.Do("DELETE", "/locks/chosen", "").Expect(404)
 		b.Admin.Do("DELETE", "/locks/"+tokens[0], "").Expect(204)
 		require.NotContains(t, fmt.Sprint(accepted.Header, refused.Header, refused.Body, a.Output(), b.Output()), tokens[0])
+	})
+}
+
+func TestUnreachableUpstreamGets502AndHoldsNoLock(t *testing.T) {
+	t.Parallel()
+	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
+		a, b := store.Start(t, sluicetest.Reference(t), "http://"+testenv.FreeAddr(t))
+		requireProblem(t, a.Get(lookUpKnown), 502)
+		requireProblem(t, a.Post(syncKnown), 502)
+		requireProblem(t, b.Post(syncKnown), 502)
 	})
 }

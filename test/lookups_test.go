@@ -69,7 +69,7 @@ func TestEntriesLiveInRedisAsLongAsTheirStatusSays(t *testing.T) {
 			t.Parallel()
 			store := sluicetest.RedisStore(t)
 			awaitHit(t, startSite(t, store).a, target)
-			sluicetest.Eventually(t, "Redis had the entry", func() bool { return len(keys(t, store.Redis, "entry")) > 0 })
+			awaitEntry(t, store.Redis)
 			for _, left := range keys(t, store.Redis, "entry") {
 				requireLeft(t, lifetime, left)
 			}

@@ -91,10 +91,7 @@ scrape_configs: [{job_name: edge, static_configs: [{targets: [%q, %q]}]}]`, rule
 	api := prometheusAPI{sluicetest.NewClient(t, addr)}
 	testenv.Start(t, exec.CommandContext(t.Context(), testenv.Program(t, "prometheus"),
 		"--config.file="+config, "--storage.tsdb.path="+dir, "--web.listen-address="+addr,
-	)).Await("Prometheus was ready", func() bool {
-		answer, err := api.Try("GET", "/-/ready", "")
-		return err == nil && answer.Status == 200
-	})
+	)).Await("Prometheus was ready", func() bool { return api.Serves("/-/ready") })
 	return api
 }
 
@@ -107,26 +104,9 @@ func (p prometheusAPI) hasData(t *testing.T, query string) bool {
 	return len(answer.Data.Result) > 0
 }
 
-func monitoringFile(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	require.NoError(t, err)
-	return string(text)
-}
-
-// captures returns the first group of every match, of which there must be some.
-func captures(t *testing.T, pattern, text string) (found []string) {
-	t.Helper()
-	for _, match := range regexp.MustCompile("(?m)"+pattern).FindAllStringSubmatch(text, -1) {
-		found = append(found, match[1])
-	}
-	require.NotEmpty(t, found, pattern)
-	return found
-}
-
 func alertNames(t *testing.T) []string {
 	t.Helper()
-	return captures(t, `- alert: (\w+)`, monitoringFile(t, alertsFile))
+	return captures(t, `- alert: (\w+)`, readFile(t, alertsFile))
 }
 
 // dashboardQueries returns the queries of the panels and the variables, as PromQL.
@@ -139,7 +119,7 @@ func dashboardQueries(t *testing.T) (queries []string) {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
 	variables := strings.NewReplacer("$job", "edge", "$server", "api", "$__rate_interval", "1m")
-	require.NoError(t, json.Unmarshal([]byte(variables.Replace(monitoringFile(t, dashboardFile))), &dashboard))
+	require.NoError(t, json.Unmarshal([]byte(variables.Replace(readFile(t, dashboardFile))), &dashboard))
 	for _, panel := range dashboard.Panels {
 		require.NotEmpty(t, panel.Targets)
 		for _, target := range panel.Targets {
@@ -166,7 +146,7 @@ func TestDashboardAndAlertsFindTheirDataInPrometheus(t *testing.T) {
 	const selector = `\b(sluice_\w+(\{[^}]*\})?)`
 	queries := dashboardQueries(t)
 	waiting := slices.Concat(queries, []string{"sum(up) == 2"},
-		captures(t, selector, strings.Join(queries, "\n")+monitoringFile(t, alertsFile)))
+		captures(t, selector, strings.Join(queries, "\n")+readFile(t, alertsFile)))
 	defer func() { assert.Empty(t, waiting, "queries without data") }()
 	round := 0
 	sluicetest.Eventually(t, "every query had data", func() bool {
@@ -194,7 +174,7 @@ func promtool(t *testing.T, input string, args ...string) {
 
 func TestAlertsFireAndStayQuiet(t *testing.T) {
 	t.Parallel()
-	assert.ElementsMatch(t, alertNames(t), captures(t, `- alertname: (\w+)\n.*\n +exp_alerts:`, monitoringFile(t, alertCases)))
+	assert.ElementsMatch(t, alertNames(t), captures(t, `- alertname: (\w+)\n.*\n +exp_alerts:`, readFile(t, alertCases)))
 	promtool(t, "", "test", "rules", alertCases)
 }
 
@@ -223,7 +203,7 @@ func TestMetricsPageListsEveryMetricAndAlert(t *testing.T) {
 	parser := expfmt.NewTextParser(model.LegacyValidation)
 	families, err := parser.TextToMetricFamilies(strings.NewReader(startMonitored(t).metricsAfter(t, 1, 1)))
 	require.NoError(t, err)
-	page := strings.ReplaceAll(monitoringFile(t, "../docs/metrics.md"), "`", "")
+	page := strings.ReplaceAll(readFile(t, "../docs/metrics.md"), "`", "")
 
 	served := slices.DeleteFunc(slices.Collect(maps.Keys(families)), func(name string) bool { return !strings.HasPrefix(name, "sluice_") })
 	require.ElementsMatch(t, served, captures(t, `^\| (sluice_\w+)`, page))

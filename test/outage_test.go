@@ -2,29 +2,17 @@ package test
 
 import (
 	"fmt"
-	"io"
-	"net"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-proxy/sluice/internal/redistest"
 	"github.com/sluice-proxy/sluice/test/internal/sluicetest"
 )
-
-var warning = sluicetest.Log{"level": "WARN"}
 
 // impatient is the edit that makes the reference policy notice an outage.
 func impatient(timeout, pause time.Duration) []string {
 	return []string{sluicetest.PatientRedis, fmt.Sprintf("timeout: %s\n  pause: %s", timeout, pause)}
-}
-
-// outages are the ways that Redis fails, and comes back.
-var outages = map[string]struct{ begin, end func(*redistest.Server) }{
-	"stopped": {(*redistest.Server).Stop, (*redistest.Server).Restart},
-	"hung":    {(*redistest.Server).Hang, (*redistest.Server).Resume},
 }
 
 // awaitLimits waits until a client is refused, which takes Redis.
@@ -50,94 +38,62 @@ func TestStartsWithoutRedisAndConnectsLater(t *testing.T) {
 func TestLookupsAndSyncsWorkThroughAnOutage(t *testing.T) {
 	t.Parallel()
 	const timeout = 2 * time.Second
-	for name, outage := range outages {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			store := sluicetest.RedisStore(t)
-			s := startSite(t, store, append(impatient(timeout, time.Hour), "100/s", "3/m")...)
-			s.a.Get(lookUpKnown).Expect(200)
-			sluicetest.Eventually(t, "Redis had the entry", func() bool { return len(keys(t, store.Redis, "entry")) > 0 })
-			outage.begin(store.Redis)
+	eachCase(t, outages, func(t *testing.T, outage redisOutage) {
+		store := sluicetest.RedisStore(t)
+		s := startSite(t, store, append(impatient(timeout, time.Hour), "100/s", "3/m")...)
+		s.a.Get(lookUpKnown).Expect(200)
+		awaitEntry(t, store.Redis)
+		outage.begin(store.Redis)
 
-			s.a.Get(lookUpKnown).Expect(200)
-			trips := s.a.Metric("sluice_redis_round_trips_total")
-			require.Positive(t, trips)
-			for range 50 {
-				began := time.Now()
-				require.False(t, s.a.Get(lookUpKnown).Expect(200).Hit())
-				s.a.Post(syncKnown).Expect(202)
-				require.Less(t, time.Since(began), timeout, "only the first request waits for Redis")
-				s.finishSync(t)
-			}
-			require.Zero(t, s.a.Metric("sluice_redis_round_trips_total")-trips)
-			require.Len(t, s.a.AwaitLogs(1, warning), 1)
-			s.a.Admin.Get("/readyz").Expect(200)
-		})
-	}
+		s.a.Get(lookUpKnown).Expect(200)
+		trips := s.a.Metric("sluice_redis_round_trips_total")
+		require.Positive(t, trips)
+		for range 50 {
+			began := time.Now()
+			require.False(t, s.a.Get(lookUpKnown).Expect(200).Hit())
+			s.a.Post(syncKnown).Expect(202)
+			require.Less(t, time.Since(began), timeout, "only the first request waits for Redis")
+			s.finishSync(t)
+		}
+		require.Zero(t, s.a.Metric("sluice_redis_round_trips_total")-trips)
+		require.Len(t, s.a.AwaitLogs(1, warning), 1)
+		s.a.Admin.Get("/readyz").Expect(200)
+	})
 }
 
 func TestRedisBeingDownIsNotAHeldLock(t *testing.T) {
 	t.Parallel()
-	for name, outage := range outages {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			store := sluicetest.RedisStore(t)
-			upstream := sluicetest.NewUpstream(t, nil)
-			// With no limit on the route, it is the lock that meets the outage.
-			policy := sluicetest.Complete(sluicetest.Routes("- {match: POST /job, lock: {key: job}}"))
-			policy = sluicetest.Edit(t, policy, impatient(300*time.Millisecond, time.Hour)...)
-			replica := sluicetest.Start(t, policy, sluicetest.Env{"REDIS_URL": store.Redis.URL(), "UPSTREAM": upstream.URL})
-			outage.begin(store.Redis)
+	eachCase(t, outages, func(t *testing.T, outage redisOutage) {
+		store := sluicetest.RedisStore(t)
+		upstream := sluicetest.NewUpstream(t, nil)
+		// With no limit on the route, it is the lock that meets the outage.
+		policy := sluicetest.Complete(sluicetest.Routes("- {match: POST /job, lock: {key: job}}"))
+		policy = sluicetest.Edit(t, policy, impatient(300*time.Millisecond, time.Hour)...)
+		replica := sluicetest.Start(t, policy, sluicetest.Env{"REDIS_URL": store.Redis.URL(), "UPSTREAM": upstream.URL})
+		outage.begin(store.Redis)
 
-			replica.Post("/job").Expect(200)
-			replica.Post("/job").Expect(200)
-			require.Len(t, replica.AwaitLogs(1, warning), 1)
-		})
-	}
+		replica.Post("/job").Expect(200)
+		replica.Post("/job").Expect(200)
+		require.Len(t, replica.AwaitLogs(1, warning), 1)
+	})
 }
 
 func TestLimitsAndMissedInvalidationsReturnWithRedis(t *testing.T) {
 	t.Parallel()
-	for name, outage := range outages {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			store := sluicetest.RedisStore(t)
-			s := startSite(t, store, append(impatient(time.Second, 300*time.Millisecond), "100/s", "10/m")...)
-			awaitHit(t, s.a, lookUpKnown)
-			awaitHit(t, s.b, lookUpKnown)
+	eachCase(t, outages, func(t *testing.T, outage redisOutage) {
+		store := sluicetest.RedisStore(t)
+		s := startSite(t, store, append(impatient(time.Second, 300*time.Millisecond), "100/s", "10/m")...)
+		awaitHit(t, s.a, lookUpKnown)
+		awaitHit(t, s.b, lookUpKnown)
 
-			outage.begin(store.Redis)
-			s.a.Do("PATCH", project, `{"externalId":"GONE"}`).Expect(200)
-			outage.end(store.Redis)
+		outage.begin(store.Redis)
+		s.a.Do("PATCH", project, `{"externalId":"GONE"}`).Expect(200)
+		outage.end(store.Redis)
 
-			awaitLimits(t, s.a)
-			s.a.Get(lookUpKnown, from("203.0.113.1")).Expect(404)
-			s.b.Get(lookUpKnown, from("203.0.113.1")).Expect(404)
-		})
-	}
-}
-
-// silentServer accepts connections, never answers, and counts them.
-func silentServer(t *testing.T) (addr string, connections *atomic.Int64) {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	connections = new(atomic.Int64)
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			connections.Add(1)
-			go func() {
-				_, _ = io.Copy(io.Discard, conn)
-				_ = conn.Close()
-			}()
-		}
-	}()
-	return listener.Addr().String(), connections
+		awaitLimits(t, s.a)
+		s.a.Get(lookUpKnown, from("203.0.113.1")).Expect(404)
+		s.b.Get(lookUpKnown, from("203.0.113.1")).Expect(404)
+	})
 }
 
 func TestRedisIsAskedOnceAndWarnedOfOncePerPause(t *testing.T) {

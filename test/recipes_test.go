@@ -3,9 +3,6 @@ package test
 import (
 	"fmt"
 	"net/http"
-	"os"
-	"regexp"
-	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,22 +15,8 @@ import (
 // recipe returns the policy under a heading of docs/recipes.md, with a test's addresses.
 func recipe(t *testing.T, heading string, edits ...string) string {
 	t.Helper()
-	page, err := os.ReadFile("../docs/recipes.md")
-	require.NoError(t, err)
-	block := regexp.MustCompile("(?s)\n## " + heading + "\n.*?```yaml\n(.*?)```").FindSubmatch(page)
-	require.NotNil(t, block, "no recipe is called %q", heading)
-	return sluicetest.Edit(t, string(block[1]), append([]string{
-		":8080", "${LISTEN}",
-		"http://127.0.0.1:8081", "${UPSTREAM}",
-		"redis:\n", "redis:\n  " + sluicetest.PatientRedis + "\n",
-	}, edits...)...)
-}
-
-// answerAsAsked answers with the status in ?status=, or else 200.
-func answerAsAsked(w http.ResponseWriter, r *http.Request) {
-	if status, err := strconv.Atoi(r.FormValue("status")); err == nil {
-		w.WriteHeader(status)
-	}
+	block := captures(t, "(?s)\n## "+heading+"\n.*?```yaml\n(.*?)```", readFile(t, "../docs/recipes.md"))[0]
+	return sluicetest.Published(t, block, edits...)
 }
 
 // admitted counts the requests that pass, on alternate replicas, before the first 429.
@@ -47,7 +30,7 @@ func admitted(a, b *sluicetest.Replica, headers ...string) (n int) {
 func TestRecipeFailedLoginsOnly(t *testing.T) {
 	t.Parallel()
 	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
-		a, b := store.Start(t, recipe(t, "Failed logins only"), sluicetest.NewUpstream(t, answerAsAsked).URL)
+		a, b := store.Start(t, recipe(t, "Failed logins only"), sluicetest.NewUpstream(t, answerAsQueried).URL)
 		for i := range 5 {
 			for _, status := range []int{200, 303, 500, 401} {
 				either(i, a, b).Post(fmt.Sprint("/login?status=", status)).Expect(status)
@@ -72,13 +55,8 @@ func TestRecipeFreeAndPaidTiers(t *testing.T) {
 func TestRecipeDailyQuota(t *testing.T) {
 	t.Parallel()
 	sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
-		const day = 24 * time.Hour
-		a, b := store.Start(t, recipe(t, "A daily quota"), sluicetest.NewUpstream(t, answerAsAsked).URL)
-		midnight := time.Now().Truncate(day).Add(day)
-		if left := time.Until(midnight); left < time.Minute {
-			time.Sleep(left) // the quota must not start anew during the test
-			midnight = midnight.Add(day)
-		}
+		a, b := store.Start(t, recipe(t, "A daily quota"), sluicetest.NewUpstream(t, answerAsQueried).URL)
+		midnight := nextMidnight()
 		a.Get("/api/items?status=500", "X-Api-Key: one").Expect(500)
 		require.Equal(t, 1000, admitted(a, b, "X-Api-Key: one"))
 		require.WithinDuration(t, midnight, time.Now().Add(retryAfter(t, b.Get("/api/items", "X-Api-Key: one"))), 15*time.Second)

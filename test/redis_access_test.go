@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -19,20 +17,7 @@ import (
 	"github.com/sluice-proxy/sluice/test/internal/sluicetest"
 )
 
-const (
-	aclPassword = "open-sesame-7f3a"
-	oneAnHour   = "- {match: /*, limits: [{name: once, rate: 1/h}]}"
-)
-
-// withRedisSettings returns a policy with these routes, and these lines in its redis section.
-func withRedisSettings(routes string, settings ...string) string {
-	return sluicetest.Routes(routes) + "\nredis:\n  " + strings.Join(append(settings, sluicetest.PatientRedis), "\n  ") + "\n"
-}
-
-func startWithRedisSettings(t *testing.T, routes string, settings ...string) *sluicetest.Replica {
-	t.Helper()
-	return sluicetest.Start(t, withRedisSettings(routes, settings...), sluicetest.Env{"UPSTREAM": sluicetest.NewUpstream(t, nil).URL})
-}
+const oneAnHour = "- {match: /*, limits: [{name: once, rate: 1/h}]}"
 
 // requireSharedBudget checks that two replicas with these settings reach one Redis.
 func requireSharedBudget(t *testing.T, settings ...string) {
@@ -49,21 +34,6 @@ func requireDiagnosis(t *testing.T, cause string, settings ...string) {
 	logged := replica.AwaitLogs(1, warning)[0]
 	require.Contains(t, logged["msg"], cause, logged)
 	require.NotContains(t, replica.Output(), aclPassword)
-}
-
-// addDocumentedUser runs the manual's ACL SETUSER line, with further rules.
-func addDocumentedUser(t *testing.T, server *redistest.Server, rules ...string) {
-	t.Helper()
-	page, err := os.ReadFile("../docs/redis.md")
-	require.NoError(t, err)
-	line := regexp.MustCompile(`(?m)^ACL SETUSER sluice (.*)$`).FindSubmatch(page)
-	require.NotNil(t, line, "the manual has no ACL SETUSER line")
-	documented := strings.Fields(strings.Replace(string(line[1]), "PASSWORD", aclPassword, 1))
-	require.NoError(t, server.Client().ACLSetUser(t.Context(), "sluice", append(documented, rules...)...).Err())
-}
-
-func urlWithUser(server *redistest.Server, password string) string {
-	return "redis://sluice:" + password + "@" + server.Addr
 }
 
 func TestRedisOverTLSWithAPrivateAuthorityAndClientCertificates(t *testing.T) {
@@ -101,7 +71,7 @@ func TestARefusedClientCertificateIsReported(t *testing.T) {
 
 func TestRedisDatabaseNumberOverTCPAndAUnixSocket(t *testing.T) {
 	t.Parallel()
-	dir, err := os.MkdirTemp("", "redis") //nolint:usetesting // A socket's path must be short.
+	dir, err := os.MkdirTemp("", "redis") // A socket's path must be short.
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	socket := filepath.Join(dir, "redis.sock")
@@ -191,7 +161,7 @@ func TestTheDocumentedRedisRightsCoverEveryFeature(t *testing.T) {
 	var lock string
 	for _, r := range upstream.Requests() {
 		if r.URL.Path == "/job" {
-			lock = (&job{Request: r}).lockPath()
+			lock = lockPathOf(r)
 		}
 	}
 	b.Admin.Do("PUT", lock, "").Expect(204)

@@ -113,13 +113,9 @@ func checkClusterLocks(f *fleet, _ *redistest.Cluster) {
 		job := "/jobs/" + strconv.Itoa(i)
 		f.a.Post(job).Expect(202)
 		f.b.Post(job).Expect(409)
-		f.b.Admin.Do("DELETE", "/locks/"+f.lastLockToken(), "").Expect(204)
+		f.b.Admin.Do("DELETE", lockPathOf(lastRequest(f.upstream)), "").Expect(204)
 		f.b.Post(job).Expect(202)
 	}
-}
-
-func (f *fleet) lastLockToken() string {
-	return lastRequest(f.upstream).Header.Get("Sluice-Lock-Token")
 }
 
 // checkSharedRoundTrips holds every node's writes back, so that the requests meet however the machine schedules them.
@@ -138,34 +134,31 @@ func checkSharedRoundTrips(f *fleet, c *redistest.Cluster) {
 
 func TestClusterNodeThatFailsIsPausedAlone(t *testing.T) {
 	t.Parallel()
-	for name, outage := range outages {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			c := redistest.StartCluster(t, "--cluster-require-full-coverage", "no")
-			f := startOnCluster(t, c, "timeout: 2s, pause: 1h")
-			const clients = 30
-			require.True(t, f.exact(clients))
-			failed, spared := c.Primaries[0], 0
-			for _, node := range c.Primaries[1:] {
-				for key := range keys(t, node, "limit") {
-					spared += int(node.Client().HLen(t.Context(), key).Val()) - 1 // one field is the hash's own
-				}
+	eachCase(t, outages, func(t *testing.T, outage redisOutage) {
+		c := redistest.StartCluster(t, "--cluster-require-full-coverage", "no")
+		f := startOnCluster(t, c, "timeout: 2s, pause: 1h")
+		const clients = 30
+		require.True(t, f.exact(clients))
+		failed, spared := c.Primaries[0], 0
+		for _, node := range c.Primaries[1:] {
+			for key := range keys(t, node, "limit") {
+				spared += int(node.Client().HLen(t.Context(), key).Val()) - 1 // one field is the hash's own
 			}
-			require.Less(t, spared, clients)
-			time.Sleep(100 * time.Millisecond) // for so long a replica repeats a refusal without asking
-			outage.begin(failed)
+		}
+		require.Less(t, spared, clients)
+		time.Sleep(100 * time.Millisecond) // for so long a replica repeats a refusal without asking
+		outage.begin(failed)
 
-			answers := sluicetest.Together(t, 2*clients, func(i int) (sluicetest.Answer, error) {
-				return f.replica(i).Try("GET", "/trio/"+strconv.Itoa(1+i/2), "")
-			})
-			require.Equal(t, map[int]int{429: 2 * spared, 200: 2 * (clients - spared)}, sluicetest.Statuses(answers))
-			for i := range 2 {
-				warnings := f.replica(i).AwaitLogs(1, warning)
-				require.Len(t, warnings, 1)
-				require.Equal(t, failed.Addr, warnings[0]["redis"])
-			}
+		answers := sluicetest.Together(t, 2*clients, func(i int) (sluicetest.Answer, error) {
+			return f.replica(i).Try("GET", "/trio/"+strconv.Itoa(1+i/2), "")
 		})
-	}
+		require.Equal(t, map[int]int{429: 2 * spared, 200: 2 * (clients - spared)}, sluicetest.Statuses(answers))
+		for i := range 2 {
+			warnings := f.replica(i).AwaitLogs(1, warning)
+			require.Len(t, warnings, 1)
+			require.Equal(t, failed.Addr, warnings[0]["redis"])
+		}
+	})
 }
 
 func TestStartsBeforeTheCluster(t *testing.T) {

@@ -3,13 +3,9 @@ package test
 import (
 	"crypto/tls"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -19,49 +15,6 @@ import (
 	"github.com/sluice-proxy/sluice/internal/testenv"
 	"github.com/sluice-proxy/sluice/test/internal/sluicetest"
 )
-
-// callers post to a server without a break. No client repeats a POST, so each failure is seen.
-type callers struct {
-	t        *testing.T
-	answered atomic.Int64
-	stop     func()
-}
-
-func startCallers(t *testing.T, e edge, target string) *callers {
-	var stopping atomic.Bool
-	var running sync.WaitGroup
-	c := &callers{t: t, stop: func() { stopping.Store(true); running.Wait() }}
-	t.Cleanup(c.stop)
-	for range 4 {
-		running.Go(func() {
-			for n := 0; n < 50_000 && !stopping.Load() && assert.NoError(t, e.post(target)); n++ {
-				c.answered.Add(1)
-			}
-		})
-	}
-	c.awaitMore()
-	return c
-}
-
-func (c *callers) awaitMore() {
-	c.t.Helper()
-	goal := c.answered.Load() + 20
-	sluicetest.Eventually(c.t, "more requests were answered", func() bool { return c.t.Failed() || c.answered.Load() >= goal })
-}
-
-// post reports anything but a whole 200.
-func (e edge) post(target string) error {
-	response, err := e.client.Post(e.url+target, "text/plain", strings.NewReader("body"))
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("POST %s: %s", target, response.Status)
-	}
-	_, err = io.Copy(io.Discard, response.Body)
-	return err
-}
 
 // edition is a policy whose number shows in answers to /edition. All of them are of one size.
 func edition(n int, settings ...string) string {

@@ -40,7 +40,7 @@ func startStoppable(t *testing.T, protocol, shutdown string) stoppable {
 func (s stoppable) beginSlow() <-chan error {
 	outcome := make(chan error, 1)
 	go func() { outcome <- s.post("/slow") }()
-	awaitClosed(s.t, s.arrived)
+	awaitSignal(s.t, s.arrived)
 	return outcome
 }
 
@@ -106,7 +106,7 @@ func TestShutdownTimeoutCutsRequestsOff(t *testing.T) {
 func TestRollingUpdateFinishesALockedRequest(t *testing.T) {
 	t.Parallel()
 	j := startJobs(t, sluicetest.RedisStore(t), "lease: "+shortLease.String())
-	client, work := j.submit(j.a), j.next()
+	client, work := j.begin()
 	withdraw(t, j.a)
 	awaitNotListening(t, j.a)
 	j.requireHeldFor(2 * shortLease) // the draining replica still renews it

@@ -1,7 +1,6 @@
 package test
 
 import (
-	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
@@ -24,13 +23,6 @@ const (
 - {match: "GET /limited/{user}", limits: [{name: each, rate: 1/h, key: "{user}"}]}
 - {match: "POST /job/{user}", lock: {key: "job:{user}", lease: 1h}}`
 )
-
-// accepting answers a POST with 202, which keeps its lock held.
-func accepting(w http.ResponseWriter, r *http.Request) {
-	if r.Method == http.MethodPost {
-		w.WriteHeader(http.StatusAccepted)
-	}
-}
 
 // statusPage is the status page, open in headless Chromium.
 type statusPage struct {

@@ -137,3 +137,13 @@ func (o objects) checksum(t *testing.T, deployment string) string {
 	t.Helper()
 	return o.at(t, "Deployment/"+deployment, "spec.template.metadata.annotations.sluice/restart-checksum").Str
 }
+
+func selects(selector, object gjson.Result) bool {
+	labels := object.Get("metadata.labels").Map()
+	for name, value := range selector.Map() {
+		if labels[name].Str != value.Str {
+			return false
+		}
+	}
+	return len(selector.Map()) > 0
+}

@@ -3,7 +3,6 @@ package kubernetes
 import (
 	"encoding/base64"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -117,10 +116,7 @@ func (n *node) start(command, object, path string) *testenv.Process {
 	process := sluicetest.Launch(n.t, command, n.env(container), args...)
 	for _, probe := range container.Get("[startupProbe,livenessProbe,readinessProbe].#.httpGet").Array() {
 		client := n.client(":" + probe.Get("port").Raw)
-		process.Await("it passed the probe "+probe.Raw, func() bool {
-			answer, err := client.Try(http.MethodGet, probe.Get("path").Str, "")
-			return err == nil && answer.Status == http.StatusOK
-		})
+		process.Await("it passed the probe "+probe.Raw, func() bool { return client.Serves(probe.Get("path").Str) })
 	}
 	return process
 }

@@ -153,13 +153,3 @@ func TestOnlyWhatCannotReloadRestartsPods(t *testing.T) {
 		assert.Equal(t, restarts, before.pod(t, "Deployment/sluice").Raw != after.pod(t, "Deployment/sluice").Raw, values)
 	}
 }
-
-func selects(selector, object gjson.Result) bool {
-	labels := object.Get("metadata.labels").Map()
-	for name, value := range selector.Map() {
-		if labels[name].Str != value.Str {
-			return false
-		}
-	}
-	return len(selector.Map()) > 0
-}

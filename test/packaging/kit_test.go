@@ -4,7 +4,6 @@ package packaging
 
 import (
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -110,10 +109,7 @@ func serve(t *testing.T, cmd *exec.Cmd, client *sluicetest.Client, target string
 		_, err := net.Dial("tcp", client.Addr)
 		require.Error(t, err, "it still serves after SIGTERM")
 	})
-	process.Await("it answered "+target, func() bool {
-		answer, err := client.Try(http.MethodGet, target, "")
-		return err == nil && answer.Status == http.StatusOK
-	})
+	process.Await("it answered "+target, func() bool { return client.Serves(target) })
 }
 
 // expectInstalled checks a binary from a folder that has nothing of the checkout.

@@ -6,13 +6,13 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/sluice-proxy/sluice/internal/testenv"
 )
 
 const module = "github.com/sluice-proxy/sluice/"
@@ -48,16 +48,11 @@ func build(pkg string) (string, error) {
 		return "", err
 	}
 	binary := filepath.Join(filepath.Dir(self), path.Base(pkg))
-	output, err := exec.Command("go", "build", fmt.Sprint("-race=", racing()), "-o", binary, pkg).CombinedOutput()
+	output, err := exec.Command("go", "build", fmt.Sprint("-race=", testenv.Racing()), "-o", binary, pkg).CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("build %s: %w\n%s", pkg, err, output)
 	}
 	return binary, readSources(pkg)
-}
-
-func racing() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // readSources reads the folders that pkg is built from. The test cache notes what a test reads, and

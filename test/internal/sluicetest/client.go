@@ -8,11 +8,9 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice-proxy/sluice/internal/testenv"
@@ -82,6 +80,12 @@ func (c *Client) Try(method, target, body string, headers ...string) (Answer, er
 	return c.read(method+" "+target, response)
 }
 
+// Serves reports whether a GET gets 200. Nothing need be listening yet.
+func (c *Client) Serves(target string) bool {
+	answer, err := c.Try(http.MethodGet, target, "")
+	return err == nil && answer.Status == http.StatusOK
+}
+
 // Dial opens a connection that is closed when the test ends, and that never blocks for long.
 func (c *Client) Dial() net.Conn {
 	c.t.Helper()
@@ -111,20 +115,4 @@ func (c *Client) read(request string, response *http.Response) (Answer, error) {
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)
 	return Answer{Status: response.StatusCode, Header: response.Header, Body: string(body), t: c.t, request: request}, err
-}
-
-// Together sends n requests at once and returns their answers, in the order of i.
-func Together(t testing.TB, n int, send func(i int) (Answer, error)) []Answer {
-	t.Helper()
-	answers := make([]Answer, n)
-	var senders sync.WaitGroup
-	for i := range n {
-		senders.Go(func() {
-			var err error
-			answers[i], err = send(i)
-			assert.NoError(t, err)
-		})
-	}
-	senders.Wait()
-	return answers
 }

@@ -6,12 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/sluice-proxy/sluice/internal/testenv"
 )
 
 // Log is one line of a replica's log. Values that are not strings keep their JSON spelling.
@@ -77,15 +73,4 @@ func (r *Replica) Metric(name string, labels ...string) (sum float64) {
 		sum += value
 	}
 	return sum
-}
-
-// Eventually waits until done reports true. It calls done on the test's goroutine, so done may fail
-// the test, and seldom enough for its requests to stay under a limit of 100 a second.
-func Eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(testenv.Patience); !done(); time.Sleep(25 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
 }

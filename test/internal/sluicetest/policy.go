@@ -14,15 +14,23 @@ import (
 // machine to look like an outage, which would switch off what the test is checking.
 const PatientRedis = "timeout: 20s"
 
-// Reference returns examples/policy.yaml with ${LISTEN} and ${UPSTREAM} for its addresses, and with
-// PatientRedis. Edits are pairs of old and new text, as in "lease: 60s", "lease: 1s".
+// Reference returns examples/policy.yaml, made ready by [Published].
 func Reference(t testing.TB, edits ...string) string {
 	t.Helper()
-	return Edit(t, examples.Policy, append([]string{
-		":8080", "${LISTEN}",
-		"http://127.0.0.1:8081", "${UPSTREAM}",
-		"\nredis:\n", "\nredis:\n  " + PatientRedis + "\n",
-	}, edits...)...)
+	return Published(t, examples.Policy, edits...)
+}
+
+// Published returns a policy from the examples or the manual with a test's addresses and
+// PatientRedis. Edits are pairs of old and new text, as in "lease: 60s", "lease: 1s".
+func Published(t testing.TB, policy string, edits ...string) string {
+	t.Helper()
+	return Edit(t, Readdress(t, policy), append([]string{"redis:\n", "redis:\n  " + PatientRedis + "\n"}, edits...)...)
+}
+
+// Readdress puts ${LISTEN} and ${UPSTREAM} in place of the addresses that published policies use.
+func Readdress(t testing.TB, policy string) string {
+	t.Helper()
+	return Edit(t, policy, ":8080", "${LISTEN}", "http://127.0.0.1:8081", "${UPSTREAM}")
 }
 
 // Edit replaces old with new text, pair by pair. Old text that is not there fails the test.

@@ -12,7 +12,6 @@ package sluicetest
 
 import (
 	"maps"
-	"net/http"
 	"os"
 	"os/exec"
 	"strconv"
@@ -62,10 +61,7 @@ func StartFile(t testing.TB, path string, env Env) *Replica {
 		Env:        all,
 	}
 	r.Host = Host
-	r.Await("it was ready", func() bool {
-		answer, err := r.Admin.Try(http.MethodGet, "/readyz", "")
-		return err == nil && answer.Status == http.StatusOK
-	})
+	r.Await("it was ready", func() bool { return r.Admin.Serves("/readyz") })
 	return r
 }
 
