@@ -23,7 +23,7 @@ const clusterRoutes = failoverRoutes + `
 - {match: "POST /jobs/{id}", lock: {key: "job:{id}"}}`
 
 // clusterGroups is the number of slots that Sluice uses.
-const clusterGroups = 24
+const clusterGroups = 12
 
 func startOnCluster(t *testing.T, c *redistest.Cluster, settings string) *fleet {
 	t.Helper()

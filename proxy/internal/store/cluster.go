@@ -7,12 +7,9 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// groupTags are the groups' hash tags. Their slots are evenly spaced, and
-// their number divides by the usual numbers of primaries.
-var groupTags = [...]string{
-	"100", "570", "7", "320", "216", "666", "540", "130", "6", "60", "310", "226",
-	"276", "340", "30", "1031", "160", "510", "636", "246", "31", "416", "520", "150",
-}
+// groupTags are the groups' hash tags. Their slots are evenly spaced, and their number divides by
+// the usual numbers of primaries. It is no larger because each group takes its own calls in a round.
+var groupTags = [...]string{"113", "69", "54", "112", "68", "59", "111", "9", "56", "110", "8", "57"}
 
 const (
 	// followEvery is how often groups are matched to nodes, from the client's own map of the Cluster.
