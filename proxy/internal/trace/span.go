@@ -59,12 +59,13 @@ func (s *Span) StartCall(method []byte, fields *message.Fields) {
 
 // EndCall ends the call's span, with the upstream's status or with what failed.
 func (s *Span) EndCall(method []byte, status int, failure error) {
-	s.call.SetAttributes(attribute.String("http.request.method", methodName(method)))
-	if failure != nil {
-		s.call.SetStatus(codes.Error, failure.Error())
-	} else {
-		setStatus(s.call, status, http.StatusBadRequest)
+	named := attribute.String("http.request.method", methodName(method))
+	if failure == nil {
+		endAnswered(s.call, status, http.StatusBadRequest, append(make([]attribute.KeyValue, 0, 2), named))
+		return
 	}
+	s.call.SetAttributes(named)
+	s.call.SetStatus(codes.Error, failure.Error())
 	s.call.End()
 }
 
@@ -84,7 +85,8 @@ func (s *Span) Recording() bool { return s.server.IsRecording() }
 func (s *Span) End(summary Summary) {
 	method := methodName(summary.Method)
 	s.server.SetName(strings.TrimSpace(method + " " + summary.Route))
-	s.server.SetAttributes(
+	const mostAttributes = 8
+	attributes := append(make([]attribute.KeyValue, 0, mostAttributes),
 		attribute.String("http.request.method", method),
 		attribute.String("url.scheme", summary.Scheme),
 		attribute.String("url.path", strings.ToValidUTF8(summary.Path, "\uFFFD")),
@@ -92,20 +94,21 @@ func (s *Span) End(summary Summary) {
 		attribute.String("sluice.outcome", summary.Outcome),
 	)
 	if summary.Route != "" {
-		s.server.SetAttributes(attribute.String("http.route", summary.Route))
+		attributes = append(attributes, attribute.String("http.route", summary.Route))
 	}
 	if summary.RefusedBy != "" {
-		s.server.SetAttributes(attribute.String("sluice.refused_by", summary.RefusedBy))
+		attributes = append(attributes, attribute.String("sluice.refused_by", summary.RefusedBy))
 	}
-	setStatus(s.server, summary.Status, http.StatusInternalServerError)
-	s.server.End()
+	endAnswered(s.server, summary.Status, http.StatusInternalServerError, attributes)
 }
 
-func setStatus(span trace.Span, status, errorsFrom int) {
-	span.SetAttributes(attribute.Int("http.response.status_code", status))
+// endAnswered sets all attributes at once, as the SDK grows its copy for each call.
+func endAnswered(span trace.Span, status, errorsFrom int, attributes []attribute.KeyValue) {
+	span.SetAttributes(append(attributes, attribute.Int("http.response.status_code", status))...)
 	if status >= errorsFrom {
 		span.SetStatus(codes.Error, "")
 	}
+	span.End()
 }
 
 var usualMethods = strings.Fields("GET HEAD POST PUT PATCH DELETE OPTIONS TRACE QUERY")
