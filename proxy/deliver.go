@@ -14,6 +14,7 @@ import (
 // deliver adds the fields that every answer has, sends it, and counts the request.
 func (r *request) deliver() {
 	answer := r.answer
+	answer.Own = answer == &r.own
 	if !answer.Fields.Has("Date") {
 		answer.Fields.Add("Date", message.Date(r.arrived))
 	}

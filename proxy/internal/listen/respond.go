@@ -3,6 +3,7 @@ package listen
 import (
 	"io"
 	"net/http"
+	"runtime"
 	"time"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
@@ -51,6 +52,10 @@ func (s *session) Respond(answer *message.Response) error {
 
 	if body.Rest != nil && !s.unread {
 		defer s.watchForHangUp(body.Rest)()
+	}
+	// The rest of a crowd prepare their answers first. Sent in a burst, they wake their readers less often.
+	if answer.Own && s.inCrowd() && s.listener.turnstile.Crowded() {
+		runtime.Gosched()
 	}
 	err := s.writer.Send(s.stream, &body, framing)
 	if err != nil {

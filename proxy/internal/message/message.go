@@ -64,6 +64,8 @@ type Response struct {
 	Reason []byte // empty for the standard phrase
 	Fields Fields
 	Body   Body
+	// Own is whether Sluice made the answer, as a refusal or from its cache.
+	Own bool
 }
 
 // Reset empties the answer for reuse with a new status.

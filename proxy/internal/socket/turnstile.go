@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -22,7 +23,16 @@ type Turnstile struct {
 	mu      sync.Mutex
 	opened  sync.Cond
 	polling bool
+	// lone counts the goroutines in a row that came when no other did.
+	lone atomic.Uint64
 }
+
+const (
+	// calmAfter is how many lone goroutines show that there is no crowd.
+	calmAfter = 16
+	// While it is calm only one in probeEvery waits, to see whether others have come.
+	probeEvery = 16
+)
 
 // NewTurnstile returns a turnstile, which holds two descriptors until Close.
 func NewTurnstile() (*Turnstile, error) {
@@ -47,12 +57,19 @@ func adopt(fd int) (*Conn, error) {
 	return New(conn.(Stream)), nil
 }
 
-// Pass returns after the next poll. The first to come waits for it on behalf of all.
+// Crowded reports whether goroutines have lately met at the turnstile.
+func (t *Turnstile) Crowded() bool { return t.lone.Load() < calmAfter }
+
+// Pass returns after the next poll, or mostly at once if there is no crowd. The first to come waits on behalf of all.
 func (t *Turnstile) Pass() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.polling {
+		t.lone.Store(0)
 		t.opened.Wait()
+		return
+	}
+	if lone := t.lone.Add(1); lone > calmAfter && lone%probeEvery != 0 {
 		return
 	}
 	t.polling, t.knocked = true, false

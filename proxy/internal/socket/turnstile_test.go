@@ -14,9 +14,7 @@ import (
 // On one processor, busy goroutines that only yielded would take thousands of turns before the sleeper got one.
 func TestACrowdAtTheTurnstileStarvesNoSleeper(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	gate, err := NewTurnstile()
-	require.NoError(t, err)
-	defer gate.Close()
+	gate := newTurnstile(t)
 	out, in, err := os.Pipe()
 	require.NoError(t, err)
 	defer out.Close()
@@ -42,4 +40,46 @@ func TestACrowdAtTheTurnstileStarvesNoSleeper(t *testing.T) {
 	done.Store(true)
 	crowd.Wait()
 	assert.LessOrEqual(t, turns.Load(), int64(25*wakeUps*turnsPerWrite)) // starved, it is about a million
+}
+
+func TestTheTurnstileNoticesACrowdComeAndGo(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	gate := newTurnstile(t)
+	polls, poll := 0, gate.knockThenListen
+	gate.knockThenListen = func(fd uintptr) bool {
+		if !gate.knocked {
+			polls++
+		}
+		return poll(fd)
+	}
+	pass := func(times int) {
+		for range times {
+			gate.Pass()
+		}
+	}
+	pass(calmAfter + 10*probeEvery)
+	assert.False(t, gate.Crowded())
+	assert.Equal(t, calmAfter+10, polls)
+
+	var crowd sync.WaitGroup
+	var noticed atomic.Bool
+	for range 8 {
+		crowd.Go(func() {
+			pass(10 * probeEvery)
+			noticed.CompareAndSwap(false, gate.Crowded())
+		})
+	}
+	crowd.Wait()
+	assert.True(t, noticed.Load())
+
+	pass(calmAfter)
+	assert.False(t, gate.Crowded())
+}
+
+func newTurnstile(t *testing.T) *Turnstile {
+	t.Helper()
+	gate, err := NewTurnstile()
+	require.NoError(t, err)
+	t.Cleanup(gate.Close)
+	return gate
 }
