@@ -61,7 +61,7 @@ func (s *Span) StartCall(method []byte, fields *message.Fields) {
 func (s *Span) EndCall(method []byte, status int, failure error) {
 	named := attribute.String("http.request.method", methodName(method))
 	if failure == nil {
-		endAnswered(s.call, status, http.StatusBadRequest, append(make([]attribute.KeyValue, 0, 2), named))
+		endAnswered(s.call, status, http.StatusBadRequest, named)
 		return
 	}
 	s.call.SetAttributes(named)
@@ -99,11 +99,11 @@ func (s *Span) End(summary Summary) {
 	if summary.RefusedBy != "" {
 		attributes = append(attributes, attribute.String("sluice.refused_by", summary.RefusedBy))
 	}
-	endAnswered(s.server, summary.Status, http.StatusInternalServerError, attributes)
+	endAnswered(s.server, summary.Status, http.StatusInternalServerError, attributes...)
 }
 
 // endAnswered sets all attributes at once, as the SDK grows its copy for each call.
-func endAnswered(span trace.Span, status, errorsFrom int, attributes []attribute.KeyValue) {
+func endAnswered(span trace.Span, status, errorsFrom int, attributes ...attribute.KeyValue) {
 	span.SetAttributes(append(attributes, attribute.Int("http.response.status_code", status))...)
 	if status >= errorsFrom {
 		span.SetStatus(codes.Error, "")
