@@ -3,6 +3,7 @@ package test
 import (
 	"bufio"
 	"fmt"
+	"io"
 	"net"
 	"testing"
 	"time"
@@ -65,7 +66,7 @@ func (l *limited) decisions(decision string) float64 {
 func beginGet(t *testing.T, replica *sluicetest.Replica, target string) net.Conn {
 	t.Helper()
 	conn := replica.Dial()
-	_, err := fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", target, sluicetest.Host)
+	_, err := io.WriteString(conn, wireHead("GET "+target))
 	require.NoError(t, err)
 	return conn
 }

@@ -38,7 +38,7 @@ func TestSecondSyncGets409UnderAnySpelling(t *testing.T) {
 			requireProblem(t, s.a.Post(target), status)
 			requireProblem(t, s.b.Post(target), status)
 		}
-		absolute := "POST http://" + sluicetest.Host + syncKnown + " HTTP/1.1\r\nHost: " + sluicetest.Host + "\r\n\r\n"
+		absolute := wireHead("POST http://" + sluicetest.Host + syncKnown)
 		requireProblem(t, s.b.Raw(absolute), 409)
 		require.Equal(t, 1, s.api.Calls(projectapi.SyncProject))
 		require.Zero(t, s.api.Calls(""))

@@ -50,7 +50,7 @@ func TestUnreadLogHoldsUpNeitherRequestsNorExit(t *testing.T) {
 	cmd := exec.Command(testenv.Program(t, "sh"), "-c", `exec "$0" run "$1" 2>"$2"`, sluicetest.Build(t, "cmd/sluice"), sluicetest.WritePolicy(t, sluicetest.Complete(accessLogged)), pipe)
 	cmd.Env = []string{"LISTEN=" + replica.Addr, "ADMIN_LISTEN=" + replica.Admin.Addr, "REDIS_URL=memory", "UPSTREAM=" + sluicetest.NewUpstream(t, saying("")).URL}
 	replica.Process = testenv.Start(t, cmd)
-	replica.Await("it was ready", func() bool { _, err := replica.Admin.Try("GET", "/readyz", ""); return err == nil })
+	replica.Await("it was ready", func() bool { return replica.Admin.Serves("/readyz") })
 
 	sluicetest.Eventually(t, "lines were dropped", func() bool {
 		for range 100 {

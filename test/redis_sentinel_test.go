@@ -27,20 +27,17 @@ func TestSentinelNamesThePrimaryThoughOneSentinelIsDown(t *testing.T) {
 func TestSentinelFailoverUnderLoad(t *testing.T) {
 	t.Parallel()
 	slowFault(t)
-	for name, fail := range map[string]func(*redistest.Server){"killed": (*redistest.Server).Stop, "hung": (*redistest.Server).Hang} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s := redistest.StartSentinel(t)
-			f := startOnSentinel(t, s, quickRecovery)
-			require.True(t, f.exact(1))
-			load := f.startLoad()
+	eachCase(t, outages, func(t *testing.T, outage redisOutage) {
+		s := redistest.StartSentinel(t)
+		f := startOnSentinel(t, s, quickRecovery)
+		require.True(t, f.exact(1))
+		load := f.startLoad()
 
-			fail(s.Primary)
-			s.AwaitFailover(s.Sentinels)
-			load.requireRecovery()
-			f.a.Get("/trio/1").Expect(429) // the count was replicated
-		})
-	}
+		outage.begin(s.Primary)
+		s.AwaitFailover(s.Sentinels)
+		load.requireRecovery()
+		f.a.Get("/trio/1").Expect(429) // the count was replicated
+	})
 }
 
 // A host that vanishes takes its sentinel along with the primary, and closes no connection.

@@ -65,33 +65,30 @@ var waysToReload = map[string]func(t *testing.T, replica *sluicetest.Replica, po
 
 func TestReloadKeepsRequestsCountsAndLocks(t *testing.T) {
 	t.Parallel()
-	for name, change := range waysToReload {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
-				id, dir, env := newIdentity(t, "127.0.0.1"), t.TempDir(), sluicetest.Env{"UPSTREAM": sluicetest.NewUpstream(t, nil).URL}
-				protocol := overHTTP1
-				if store.Redis != nil {
-					env["REDIS_URL"], protocol = store.Redis.URL(), overHTTP2
-				}
-				mountConfigMap(t, dir, edition(1, tlsSetting(id)))
-				require.NoError(t, os.Symlink("..data/policy.yaml", filepath.Join(dir, "policy.yaml")))
-				e := edgeOf(t, sluicetest.StartFile(t, filepath.Join(dir, "policy.yaml"), env), id, protocol)
-				e.expect(200, "GET /counted", nil)
-				e.expect(200, "POST /job", nil)
+	eachCase(t, waysToReload, func(t *testing.T, change func(*testing.T, *sluicetest.Replica, string)) {
+		sluicetest.EachStore(t, func(t *testing.T, store sluicetest.Store) {
+			id, dir, env := newIdentity(t, "127.0.0.1"), t.TempDir(), sluicetest.Env{"UPSTREAM": sluicetest.NewUpstream(t, nil).URL}
+			protocol := overHTTP1
+			if store.Redis != nil {
+				env["REDIS_URL"], protocol = store.Redis.URL(), overHTTP2
+			}
+			mountConfigMap(t, dir, edition(1, tlsSetting(id)))
+			require.NoError(t, os.Symlink("..data/policy.yaml", filepath.Join(dir, "policy.yaml")))
+			e := edgeOf(t, sluicetest.StartFile(t, filepath.Join(dir, "policy.yaml"), env), id, protocol)
+			e.expect(200, "GET /counted", nil)
+			e.expect(200, "POST /job", nil)
 
-				load := startCallers(t, e, "/busy")
-				for n := 2; n <= 3; n++ {
-					change(t, e.replica, edition(n, tlsSetting(id)))
-					sluicetest.Eventually(t, "the edit took effect", func() bool { return servesEdition(e, n) })
-					e.expect(200, "GET /counted", nil)
-					e.expect(429, "GET /counted", nil)
-					e.expect(409, "POST /job", nil)
-					load.awaitMore()
-				}
-			})
+			load := startCallers(t, e, "/busy")
+			for n := 2; n <= 3; n++ {
+				change(t, e.replica, edition(n, tlsSetting(id)))
+				sluicetest.Eventually(t, "the edit took effect", func() bool { return servesEdition(e, n) })
+				e.expect(200, "GET /counted", nil)
+				e.expect(429, "GET /counted", nil)
+				e.expect(409, "POST /job", nil)
+				load.awaitMore()
+			}
 		})
-	}
+	})
 }
 
 func TestRefusedReloadChangesNothing(t *testing.T) {
