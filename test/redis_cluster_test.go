@@ -185,28 +185,25 @@ func TestStartsBeforeTheCluster(t *testing.T) {
 func TestClusterFailoverUnderLoad(t *testing.T) {
 	t.Parallel()
 	slowFault(t)
-	for name, fail := range map[string]func(primary, replica *redistest.Server){
+	eachCase(t, map[string]func(primary, replica *redistest.Server){
 		"killed":  func(primary, _ *redistest.Server) { primary.Stop() },
 		"hung":    func(primary, _ *redistest.Server) { primary.Hang() },
 		"planned": func(_, replica *redistest.Server) { replica.Do("cluster", "failover") },
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			c := redistest.StartCluster(t, "--cluster-node-timeout", "2000")
-			replica := c.AddReplica(c.Primaries[0])
-			f := startOnCluster(t, c, quickRecovery)
-			const clients = 20
-			require.True(t, f.exact(clients))
-			load := f.startLoad()
+	}, func(t *testing.T, fail func(primary, replica *redistest.Server)) {
+		c := redistest.StartCluster(t, "--cluster-node-timeout", "2000")
+		replica := c.AddReplica(c.Primaries[0])
+		f := startOnCluster(t, c, quickRecovery)
+		const clients = 20
+		require.True(t, f.exact(clients))
+		load := f.startLoad()
 
-			fail(c.Primaries[0], replica)
-			c.AwaitPromotion(replica, c.Primaries[1:])
-			load.requireRecovery()
-			for i := range clients {
-				f.replica(i).Get("/trio/" + strconv.Itoa(1+i)).Expect(429) // the counts were replicated
-			}
-		})
-	}
+		fail(c.Primaries[0], replica)
+		c.AwaitPromotion(replica, c.Primaries[1:])
+		load.requireRecovery()
+		for i := range clients {
+			f.replica(i).Get("/trio/" + strconv.Itoa(1+i)).Expect(429) // the counts were replicated
+		}
+	})
 }
 
 func TestReshardingUnderLoad(t *testing.T) {
