@@ -119,7 +119,7 @@ func (t *Ticket) awaitBody() {
 
 func (t *Ticket) readBody() *message.Problem {
 	p, clock := &t.plan, t.engine.Clock
-	p.inviteBody()
+	p.InviteBody()
 	// The bytes at hand become part of the stream again, which max_body bounds.
 	p.forwarding.MaxBody += int64(len(p.Body.Bytes))
 	// The whole body has one deadline, or a client could hold its room for ever by sending a byte now and then.

@@ -71,7 +71,7 @@ func (p *plan) readStartOfForm() *message.Problem {
 	if body.Rest == nil || !params.MayOverrideInBody(p.Fields) {
 		return nil
 	}
-	p.inviteBody()
+	p.InviteBody()
 	start, err := io.ReadAll(io.LimitReader(body.Rest, min(params.OverrideSearch, p.forwarding.MaxBody+1)))
 	if err != nil {
 		return bodyProblem(err)
@@ -83,8 +83,8 @@ func (p *plan) readStartOfForm() *message.Problem {
 	return nil
 }
 
-// inviteBody tells a client that holds its body back to send it.
-func (p *plan) inviteBody() {
+// InviteBody tells a client that holds its body back to send it.
+func (p *plan) InviteBody() {
 	if p.AwaitsContinue {
 		p.AwaitsContinue = false
 		p.Client.Inform(&message.Response{Status: http.StatusContinue})

@@ -26,7 +26,7 @@ type Forwarding struct {
 // Sluice's own fields go in after the hop-by-hop ones went out, so a client cannot have them removed.
 func (t *Ticket) Prepare(fields *message.Fields) *Forwarding {
 	p := &t.plan
-	p.inviteBody() // not sooner, so that a request that is refused uploads nothing
+	p.InviteBody() // not sooner, so that a request that is refused uploads nothing
 	*fields = append(*fields, p.Fields...)
 	if p.site.ForwardedHeaders {
 		clientip.AddForwarding(fields, p.Request.Request, &p.arena)

@@ -1,7 +1,6 @@
 package idempotency
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"net/netip"
@@ -23,54 +22,77 @@ type Request struct {
 	Methods    [][]byte
 	Host       []byte
 	Scope, Key []byte
-	// MaxBody bounds what is still to be read of the body, and InviteBody is called before any of that is.
-	MaxBody    int64
-	InviteBody func()
-	Client     message.Presence
+	// MaxBody bounds what is still to be read of the body, and Inviter is called before any of that is.
+	MaxBody int64
+	Inviter interface{ InviteBody() }
+	Client  message.Presence
 }
 
-// Attempt is one request's use of its key. The calls are Ask and Decide. After First there follows
-// either Release, or Finish with BeginAnswer and Write before it if an answer came. Close is last.
+// Attempt is one request's use of its key. The calls are Ask and Decide. After First there follows either Release,
+// or Finish with BeginAnswer and Write before it if an answer came. Close is last, and Ask may then use it again.
 type Attempt struct {
+	progress
+
+	// The rest keeps its memory from request to request.
+	renewals heartbeat.Heartbeat[reservation]
+	write    write
+	// answer is the encoded answer so far.
+	answer []byte
+}
+
+// progress is the part of an attempt that starts out empty.
+type progress struct {
+	reservation
 	records *Records
-	rule    *Rule
 	request Request
-	id      id
-	// pending is the record that reserves the key.
-	pending record
+	// record is the pending one that reserves the key, and at last the one that replaces it.
+	record record
 
-	storage     storage
-	reservation reservation // until its outcome has been read
+	// asked is whether the reservation has an outcome that has yet to be read: the record in its way, or an error.
+	asked bool
+	found *record
+	err   error
 	// holds is whether the pending record may have been written, and has yet to be replaced or deleted.
-	holds        bool
-	stopRenewing func()
-	upload       *hashingStream
+	holds  bool
+	upload *hashingStream
 
-	// answer is nil until its head has come, and again if it cannot be kept.
-	answer     []byte
-	answerRoom int64
-	heard      bool
+	// heard is whether the answer's head has come, and keeps whether the answer can still be kept.
+	heard, keeps bool
+	answerRoom   int64
 	// charged is what the attempt holds of the budget for bodies.
 	charged int64
 }
 
-// Ask adds the key's reservation to the batch.
-func (r *Records) Ask(batch *store.Batch, rule *Rule, request Request) *Attempt {
-	a := &Attempt{records: r, rule: rule, request: request, id: idOf(request.Scope, request.Key), pending: record{state: pending}}
-	_, _ = rand.Read(a.pending.owner[:]) // It never fails.
-	a.pending.request.head = hashOf(append([][]byte{namedHost(request.Host), request.Target}, request.Methods...)...)
+// reservation names a pending record. It refers to nothing of its request, so a renewal may outlast that.
+type reservation struct {
+	storage storage
+	rule    *Rule
+	id      id
+	owner   owner
+}
+
+// Beat implements heartbeat.Task.
+func (r reservation) Beat() bool {
+	r.storage.renew(&store.Batch{Background: true}, r)
+	return true
+}
+
+// Ask begins an attempt, and adds its key's reservation to the batch.
+func (r *Records) Ask(a *Attempt, batch *store.Batch, rule *Rule, request Request) {
+	a.progress = progress{reservation: reservation{rule: rule, id: idOf(request.Scope, request.Key), owner: newOwner()}, records: r, request: request}
+	a.record.state, a.record.owner = pending, a.owner
+	a.record.request.head = hashOf(append(append(make([][]byte, 0, 4), namedHost(request.Host), request.Target), request.Methods...)...)
 	if body := &request.Body; body.Rest == nil {
 		sum := sha256.Sum256(body.Bytes)
-		a.pending.request.setBody(sum[:], int64(len(body.Bytes)), true)
+		a.record.request.setBody(sum[:], int64(len(body.Bytes)), true)
 	}
 	a.reserve(batch)
-	return a
 }
 
 // namedHost leaves out an address, which only tells replicas apart.
 func namedHost(host []byte) []byte {
 	if len(host) > 0 && (host[0] == '[' || host[len(host)-1] <= '9') {
-		if _, err := netip.ParseAddr(strings.Trim(string(host), "[]")); err == nil {
+		if _, err := netip.ParseAddr(strings.Trim(message.String(host), "[]")); err == nil {
 			return nil
 		}
 	}
@@ -78,18 +100,23 @@ func namedHost(host []byte) []byte {
 }
 
 func (a *Attempt) reserve(batch *store.Batch) {
-	if a.storage = a.records.shared; a.records.local.has(a.id) { // It may have been used while Redis was away.
-		a.storage = a.records.local
+	if a.records.local.has(a.id) { // It may have been used while Redis was away.
+		a.reserveIn(a.records.local, batch)
+	} else {
+		a.reserveIn(a.records.shared, batch)
 	}
-	a.reservation = a.storage.reserve(batch, a)
+}
+
+func (a *Attempt) reserveIn(s storage, batch *store.Batch) {
+	a.storage, a.asked, a.found, a.err = s, true, nil, ErrUnavailable
+	s.reserve(batch, a)
 }
 
 // reserved returns the record that was in the reservation's way, if one was.
 func (a *Attempt) reserved(batch *store.Batch) (found *record, err error) {
 	batch.Wait()
-	found, err = a.reservation.outcome()
-	a.reservation, a.holds = nil, found == nil && (err == nil || errors.Is(err, errUncertain))
-	return found, err
+	a.asked, a.holds = false, a.found == nil && (a.err == nil || errors.Is(a.err, errUncertain))
+	return a.found, a.err
 }
 
 // Result is what a key's record makes of a request.
@@ -147,8 +174,7 @@ func (a *Attempt) judge(batch *store.Batch, answer *message.Response) Result {
 	}
 	if err != nil && a.rule.OnFailure == policy.Local && a.storage != a.records.local {
 		a.Release(batch)
-		a.storage = a.records.local
-		a.reservation = a.storage.reserve(batch, a)
+		a.reserveIn(a.records.local, batch)
 		found, err = a.reserved(batch)
 	}
 	switch {
@@ -183,7 +209,7 @@ func (a *Attempt) judgeRepeat(batch *store.Batch, first *record, answer *message
 		if !a.charge(first.answerSize) {
 			return Unavailable
 		}
-		if encoded, err = a.storage.fetchAnswer(batch, a); err != nil {
+		if encoded, err = a.storage.fetchAnswer(batch, a.id); err != nil {
 			return Unavailable
 		}
 	}
@@ -198,7 +224,7 @@ func (a *Attempt) judgeRepeat(batch *store.Batch, first *record, answer *message
 }
 
 func (a *Attempt) repeats(first *record) (bool, error) {
-	own, theirs := &a.pending.request, &first.request
+	own, theirs := &a.record.request, &first.request
 	switch {
 	case own.head != theirs.head:
 		return false, nil
@@ -207,7 +233,7 @@ func (a *Attempt) repeats(first *record) (bool, error) {
 	case first.state == pending: // The body may yet have to be forwarded, so it is not read.
 		return true, nil
 	}
-	a.request.InviteBody()
+	a.request.Inviter.InviteBody()
 	return theirs.matchesBody(&a.request.Body)
 }
 
@@ -215,10 +241,7 @@ func (a *Attempt) hold() {
 	if a.request.Body.Rest != nil {
 		a.upload = hashWhileSending(&a.request.Body)
 	}
-	a.stopRenewing = heartbeat.Every(a.records.clock, lease/3, func() bool {
-		a.storage.renew(&store.Batch{Background: true}, a)
-		return true
-	})
+	a.renewals.Start(a.records.clock, lease/3, a.reservation)
 }
 
 func (a *Attempt) charge(bytes int64) bool {
@@ -237,24 +260,24 @@ func (a *Attempt) Uploading() bool { return a.upload != nil && !a.upload.ended.L
 
 // Release leaves the key unused. It must be called only if the upstream has not acted on the request.
 func (a *Attempt) Release(batch *store.Batch) {
-	if a != nil && a.reservation != nil { // A limit has refused the request before its reservation was looked at.
+	if a != nil && a.asked { // A limit has refused the request before its reservation was looked at.
 		_, _ = a.reserved(batch)
 	}
 	if a.Holds() {
 		a.stop()
-		a.storage.release(batch, a)
+		a.storage.release(batch, a.reservation)
 	}
 }
 
 // BeginAnswer takes the head of the upstream's answer.
 func (a *Attempt) BeginAnswer(answer *message.Response) {
-	a.heard, a.answerRoom = true, a.rule.MaxSize
-	a.answer = appendAnswerHead(make([]byte, 0, 512+min(int64(len(answer.Body.Bytes)), a.answerRoom)), answer)
+	a.heard, a.keeps, a.answerRoom = true, true, a.rule.MaxSize
+	a.answer = appendAnswerHead(a.answer[:0], answer)
 }
 
 // Write takes the next bytes of an answer that is passed on as it comes. Past a small size they need room in the budget.
 func (a *Attempt) Write(p []byte) {
-	if a.answer != nil && len(a.answer)+len(p) > budget.SmallBody && !a.charge(int64(len(p))) {
+	if a.keeps && len(a.answer)+len(p) > budget.SmallBody && !a.charge(int64(len(p))) {
 		a.Discard()
 	}
 	a.keep(p)
@@ -263,21 +286,21 @@ func (a *Attempt) Write(p []byte) {
 func (a *Attempt) keep(p []byte) {
 	if a.answerRoom -= int64(len(p)); a.answerRoom < 0 {
 		a.Discard()
-	} else if a.answer != nil {
+	} else if a.keeps {
 		a.answer = append(a.answer, p...)
 	}
 }
 
 // Discard gives up keeping the answer.
-func (a *Attempt) Discard() { a.answer = nil }
+func (a *Attempt) Discard() { a.keeps, a.answer = false, nil }
 
 // Finish records the outcome. last is the rest of the answer's body, and broken is whether that broke off.
 func (a *Attempt) Finish(batch *store.Batch, last []byte, broken bool) {
-	final, unsent := a.pending, a.request.MaxBody
+	final, unsent := &a.record, a.request.MaxBody
 	switch a.keep(last); {
 	case !a.heard || broken:
 		final.state, unsent = unknown, 0
-	case a.answer == nil:
+	case !a.keeps:
 		final.state = notKept
 	default:
 		final.state, final.answer, final.answerSize = answered, a.answer, int64(len(a.answer))
@@ -286,21 +309,28 @@ func (a *Attempt) Finish(batch *store.Batch, last []byte, broken bool) {
 		a.upload.complete(&final.request, unsent)
 	}
 	a.stop()
-	a.storage.finish(batch, a, &final)
+	a.storage.finish(batch, a)
 	a.Close()
 }
 
 func (a *Attempt) stop() {
-	if a.holds = false; a.stopRenewing != nil {
-		a.stopRenewing()
+	if a.holds {
+		a.holds = false
+		a.renewals.Stop()
 	}
 }
 
 // Close gives back the attempt's memory. If a panic has kept it from finishing, its outcome becomes unknown with its lease.
 func (a *Attempt) Close() {
-	if a != nil {
-		a.stop()
+	if a == nil {
+		return
+	}
+	a.stop()
+	if a.charged > 0 {
 		a.records.bodies.Release(a.charged)
-		a.answer, a.charged = nil, 0
+	}
+	a.progress = progress{}
+	if cap(a.answer) > largestReused {
+		a.answer, a.write.value = nil, nil
 	}
 }

@@ -41,25 +41,25 @@ var (
 
 // storage keeps the records.
 type storage interface {
-	// reserve writes the attempt's pending record unless its key has one, at once or when the batch is sent.
-	reserve(*store.Batch, *Attempt) reservation
+	// reserve writes the attempt's pending record unless its key has one. It sets the
+	// attempt's found and err, at once or when the batch is sent.
+	reserve(*store.Batch, *Attempt)
 	// fetchAnswer returns the answer of a record that came without it.
-	fetchAnswer(*store.Batch, *Attempt) ([]byte, error)
-	// renew shows that the attempt's request is still in flight.
-	renew(*store.Batch, *Attempt)
-	// finish replaces the pending record, and release deletes it. Both keep trying while the store is away.
-	finish(*store.Batch, *Attempt, *record)
-	release(*store.Batch, *Attempt)
+	fetchAnswer(*store.Batch, id) ([]byte, error)
+	// renew shows that the request is still in flight.
+	renew(*store.Batch, reservation)
+	// finish replaces the pending record with the attempt's, and release deletes it. Both keep trying while the store is away.
+	finish(*store.Batch, *Attempt)
+	release(*store.Batch, reservation)
 	forget(*store.Batch, id) error
 }
-
-// A reservation's outcome is known once its batch has been sent. It is the record that was in the way, or nil.
-type reservation interface{ outcome() (*record, error) }
 
 const (
 	// largestInline is the largest answer that is stored whatever room is left. In Redis a larger one is
 	// stored apart from its record and travels in the bulk queue, so that limits never wait behind it.
 	largestInline = 16 << 10
+	// largestReused is the largest buffer that an attempt keeps for the next request.
+	largestReused = 4 << 10
 	// lease is how long after its last renewal a pending record's request counts as being in flight.
 	lease = 10 * time.Second
 	// recordOverhead is about what a store needs for a record besides its answer, with its scope's entry in the ledger.

@@ -61,26 +61,18 @@ func (m *memory) findLocked(id id) *record {
 	return &found
 }
 
-func (m *memory) reserve(_ *store.Batch, a *Attempt) reservation {
+func (m *memory) reserve(_ *store.Batch, a *Attempt) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	found, err := m.findLocked(a.id), error(nil)
+	a.found, a.err = m.findLocked(a.id), nil
 	switch left, scope := m.roomLocked(a); {
-	case found != nil:
+	case a.found != nil:
 	case left <= 0 || a.rule.dividesRoom() && scope >= left:
-		err = errFull
+		a.err = errFull
 	default:
-		m.putLocked(a, &a.pending)
+		m.putLocked(a, &a.record)
 	}
-	return decided{found, err}
 }
-
-type decided struct {
-	found *record
-	err   error
-}
-
-func (d decided) outcome() (*record, error) { return d.found, d.err }
 
 // roomLocked returns how much the attempt's route may still take, and how much its scope has.
 func (m *memory) roomLocked(a *Attempt) (left, scope int64) {
@@ -119,41 +111,41 @@ func (m *memory) countLocked(k *kept, sign int64) {
 	}
 }
 
-func (m *memory) ownsLocked(a *Attempt) bool {
-	k := m.records[a.id]
-	return k != nil && k.owner == a.pending.owner && k.state == pending
+func (m *memory) ownsLocked(r reservation) bool {
+	k := m.records[r.id]
+	return k != nil && k.owner == r.owner && k.state == pending
 }
 
-func (m *memory) fetchAnswer(*store.Batch, *Attempt) ([]byte, error) { return nil, nil } // Its records come with their answers.
+func (m *memory) fetchAnswer(*store.Batch, id) ([]byte, error) { return nil, nil } // Its records come with their answers.
 
-func (m *memory) renew(_ *store.Batch, a *Attempt) {
+func (m *memory) renew(_ *store.Batch, r reservation) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if k, life := m.records[a.id], a.rule.pendingLife(); m.ownsLocked(a) {
+	if k, life := m.records[r.id], r.rule.pendingLife(); m.ownsLocked(r) {
 		k.aliveUntil, k.expires = m.clock.Now().Add(lease), m.clock.Now().Add(life)
 		k.timer.Reset(life)
 	}
 }
 
-func (m *memory) finish(_ *store.Batch, a *Attempt, final *record) {
+func (m *memory) finish(_ *store.Batch, a *Attempt) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.records[a.id] != nil && !m.ownsLocked(a) {
+	if m.records[a.id] != nil && !m.ownsLocked(a.reservation) {
 		return
 	}
-	r := *final
+	r := a.record
 	if left, _ := m.roomLocked(a); r.answerSize > max(left, largestInline) {
 		r.state, r.answer, r.answerSize = notKept, nil, 0
 	}
-	r.answer = slices.Clone(r.answer) // without the spare capacity
+	r.answer = slices.Clone(r.answer) // The attempt reuses its buffer.
 	m.putLocked(a, &r)
 }
 
-func (m *memory) release(_ *store.Batch, a *Attempt) {
+func (m *memory) release(_ *store.Batch, r reservation) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.ownsLocked(a) {
-		m.removeLocked(a.id)
+	if m.ownsLocked(r) {
+		m.removeLocked(r.id)
 	}
 }
 

@@ -3,7 +3,7 @@ package idempotency
 import (
 	"errors"
 	"math/rand/v2"
-	"strconv"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -27,23 +27,19 @@ const (
 // auditTimes has, for each group, when a route's bytes were last counted, in Unix nanoseconds.
 type auditTimes [store.MaxGroups]atomic.Int64
 
-// write is a reservation, or with final the record that replaces one, and then its outcome.
+// write is an attempt's record on its way to Redis: first the pending one, and then the one that replaces it.
 type write struct {
-	*Attempt
-	storage *redisStorage
-	group   store.Group
-	key     string
-	final   *record
-
-	sent  bool
-	found *record
-	err   error
+	attempt    *Attempt
+	storage    *redisStorage
+	group      store.Group
+	key, value store.Text
+	sent       bool
 }
 
 // Join implements store.Query.
 func (w *write) Join(pipeline *store.Pipeline) { w.storage.merger.In(pipeline).add(w) }
 
-func (w *write) outcome() (*record, error) { return w.found, w.err }
+func (w *write) reserves() bool { return w.attempt.record.state == pending }
 
 // merger makes one script call of a pipeline's writes of one kind, route and group.
 type merger struct {
@@ -53,6 +49,7 @@ type merger struct {
 
 type scriptCall struct {
 	writes  []*write
+	args    []any
 	share   *store.Share
 	command *store.Command
 }
@@ -60,12 +57,14 @@ type scriptCall struct {
 func (m *merger) add(w *write) {
 	for i := range m.calls {
 		c := &m.calls[i]
-		if first := c.writes[0]; first.rule == w.rule && first.group == w.group && (first.final == nil) == (w.final == nil) && len(c.writes) < maxWrites {
+		if first := c.writes[0]; first.attempt.rule == w.attempt.rule && first.group == w.group && first.reserves() == w.reserves() && len(c.writes) < maxWrites {
 			c.writes = append(c.writes, w)
 			return
 		}
 	}
-	m.calls = append(m.calls, scriptCall{writes: []*write{w}})
+	m.calls = slices.Grow(m.calls, 1)[:len(m.calls)+1] // An earlier call's slices are used again.
+	c := &m.calls[len(m.calls)-1]
+	c.writes = append(c.writes, w)
 }
 
 func (m *merger) Send(pipeline *store.Pipeline) {
@@ -80,84 +79,86 @@ func (m *merger) Receive() {
 		for _, w := range c.writes {
 			w.sent = true
 		}
-		if first := c.writes[0]; first.final == nil {
+		if first := c.writes[0]; first.reserves() {
 			c.readReservations()
 		} else {
 			m.storage.store.Track(first.group, c.command)
 			c.noteStored()
 		}
+		clear(c.writes)
+		clear(c.args)
+		*c = scriptCall{writes: c.writes[:0], args: c.args[:0]}
 	}
-	clear(m.calls)
 	m.calls = m.calls[:0]
 }
 
-// commandFor makes a call's command, which borrows nothing, since it may be sent again. lua/batch.lua has its layout.
+// commandFor makes a call's command. lua/batch.lua has its layout.
 func (r *redisStorage) commandFor(c *scriptCall) *store.Command {
 	first, now := c.writes[0], r.clock.Now()
-	rule, group, route := first.rule, first.group, message.Bytes(first.rule.name)
-	c.share = r.store.Share("idempotency "+rule.name, group)
-	size, ceiling := c.share.Size(), c.share.Ceiling()
-
-	args := append(make([]any, 0, 3*len(c.writes)+9), r.keyOf("records", group, hashOf(route)))
+	rule := first.attempt.rule
+	c.share = r.store.Share("idempotency "+rule.name, first.group)
+	c.args = append(c.args, r.keyOf("records", first.group, hashOf(message.Bytes(rule.name))))
 	for _, w := range c.writes {
-		args = append(args, w.key)
+		c.args = append(c.args, &w.key)
 	}
-	// Below half of the ceiling, neither the route nor any of its scopes can be full.
-	tight := size >= ceiling/2
-	if first.final != nil {
-		c.command = r.finishCommand(c, args, now.UnixMilli(), ceiling)
-		return c.command
+	if first.reserves() {
+		c.command = c.reserveCommand(rule, now)
+	} else {
+		c.command = c.finishCommand(rule, now.UnixMilli())
 	}
-	if rule.dividesRoom() && tight {
-		for _, w := range c.writes {
-			args = append(args, w.scopeLedger())
-		}
-	}
-
-	keys := len(args)
-	args = append(args, len(c.writes), now.UnixMilli(), first.rule.pendingLife().Milliseconds(), "")
-	if audited := &rule.audits[group]; tight || now.UnixNano()-audited.Load() >= int64(auditEvery) {
-		audited.Store(now.UnixNano())
-		args[len(args)-1] = ceiling
-	}
-	for _, w := range c.writes {
-		args = append(args, strconv.AppendInt(w.pending.appendHead(make([]byte, 0, headSize+14)), (rule.pendingLife()-lease).Milliseconds(), 10))
-	}
-	c.command = reserveScript.Call(keys, args...)
 	return c.command
 }
 
-func (r *redisStorage) finishCommand(c *scriptCall, args []any, now, ceiling int64) *store.Command {
-	first := c.writes[0]
-	apart := first.final.answerSize > largestInline
+func (c *scriptCall) reserveCommand(rule *Rule, now time.Time) *store.Command {
+	// Below half of the ceiling, neither the route nor any of its scopes can be full.
+	ceiling := c.share.Ceiling()
+	tight := c.share.Size() >= ceiling/2
+	if rule.dividesRoom() && tight {
+		for _, w := range c.writes {
+			c.args = append(c.args, w.scopeLedger())
+		}
+	}
+	keys := len(c.args)
+	c.args = append(c.args, len(c.writes), now.UnixMilli(), rule.pendingLife().Milliseconds(), "")
+	if audited := &rule.audits[c.writes[0].group]; tight || now.UnixNano()-audited.Load() >= int64(auditEvery) {
+		audited.Store(now.UnixNano())
+		c.args[len(c.args)-1] = ceiling
+	}
+	c.addValues()
+	return reserveScript.Call(keys, c.args...)
+}
+
+func (c *scriptCall) finishCommand(rule *Rule, now int64) *store.Command {
+	first, ceiling := c.writes[0], c.share.Ceiling()
+	final := &first.attempt.record
 	var charges []int64
-	if first.rule.dividesRoom() && c.share.Size() >= ceiling/scopesCountedFrom {
+	if rule.dividesRoom() && c.share.Size() >= ceiling/scopesCountedFrom {
 		for i, w := range c.writes {
-			if bytes := roundAtRandom(recordOverhead+w.final.answerSize, max(ceiling/scopeUnits, 1)); bytes > 0 {
-				args, charges = append(args, w.scopeLedger()), append(charges, int64(i+1), bytes)
+			if bytes := roundAtRandom(recordOverhead+w.attempt.record.answerSize, max(ceiling/scopeUnits, 1)); bytes > 0 {
+				c.args, charges = append(c.args, w.scopeLedger()), append(charges, int64(i+1), bytes)
 			}
 		}
 	}
-	if apart {
-		args = append(args, r.keyOf("answer", first.group, first.id))
+	if final.isApart() {
+		c.args = append(c.args, first.storage.keyOf("answer", first.group, first.attempt.id))
 	}
-	keys, ttl := len(args), first.rule.TTL.Milliseconds()
+	keys, ttl := len(c.args), rule.TTL.Milliseconds()
 	step := max(ttl/ledgerSteps, 1)
-	args = append(args, len(c.writes), now, ttl, ceiling, (now+ttl)/step*step+step, recordOverhead-headSize, len(charges)/2)
-	for _, w := range c.writes {
-		if apart {
-			args = append(args, w.final.appendHead(nil))
-		} else {
-			args = append(args, append(w.final.appendHead(make([]byte, 0, headSize+w.final.answerSize)), w.final.answer...))
-		}
-	}
+	c.args = append(c.args, len(c.writes), now, ttl, ceiling, (now+ttl)/step*step+step, recordOverhead-headSize, len(charges)/2)
+	c.addValues()
 	for _, n := range charges {
-		args = append(args, n)
+		c.args = append(c.args, n)
 	}
-	if apart {
-		args = append(args, first.final.answer)
+	if final.isApart() { // A buffer this large is never reused, so the command may keep it.
+		c.args = append(c.args, final.answer)
 	}
-	return finishScript.Call(keys, args...).RetryUntilSent(store.Record, "finish "+string(first.final.owner[:]))
+	return finishScript.Call(keys, c.args...).RetryUntilSent(store.Record, "finish "+string(final.owner[:]))
+}
+
+func (c *scriptCall) addValues() {
+	for _, w := range c.writes {
+		c.args = append(c.args, &w.value)
+	}
 }
 
 // roundAtRandom rounds bytes up or down to whole units, so that the mean of many results is exact. Most small records
@@ -165,12 +166,12 @@ func (r *redisStorage) finishCommand(c *scriptCall, args []any, now, ceiling int
 func roundAtRandom(bytes, unit int64) int64 { return (bytes + rand.Int64N(unit)) / unit * unit }
 
 func (w *write) scopeLedger() string {
-	return w.storage.keyOf("records", w.group, hashOf(message.Bytes(w.rule.name), w.request.Scope))
+	return w.storage.keyOf("records", w.group, hashOf(message.Bytes(w.attempt.rule.name), w.attempt.request.Scope))
 }
 
 func (c *scriptCall) noteStored() {
 	bytes, _ := c.command.Int64()
-	c.share.Note(c.share.Size()+bytes, c.writes[0].rule.TTL)
+	c.share.Note(c.share.Size()+bytes, c.writes[0].attempt.rule.TTL)
 }
 
 func (c *scriptCall) readReservations() {
@@ -179,18 +180,18 @@ func (c *scriptCall) readReservations() {
 		return
 	}
 	for i, w := range c.writes {
-		if len(replies) < len(c.writes) {
-			w.err = errUncertain
+		if a := w.attempt; len(replies) < len(c.writes) {
+			a.err = errUncertain
 		} else if text, found := replies[i].(string); found {
-			if w.found, w.err = decodeRecord(message.Bytes(text)), nil; w.found == nil { // Whatever it is, it may stand for a request.
-				w.found = &record{state: unknown, request: w.pending.request}
+			if a.found, a.err = decodeRecord(message.Bytes(text)), nil; a.found == nil { // Whatever it is, it may stand for a request.
+				a.found = &record{state: unknown, request: a.record.request}
 			}
-		} else if w.err = nil; replies[i] == int64(0) {
-			w.err = errFull
+		} else if a.err = nil; replies[i] == int64(0) {
+			a.err = errFull
 		}
 	}
 	if len(replies) > len(c.writes) {
 		used, _ := replies[len(c.writes)].(int64)
-		c.share.Note(used, c.writes[0].rule.TTL)
+		c.share.Note(used, c.writes[0].attempt.rule.TTL)
 	}
 }

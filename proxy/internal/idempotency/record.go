@@ -1,6 +1,9 @@
 package idempotency
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math/rand/v2"
+)
 
 // state is how far a record's request has come. The scripts know the same letters.
 type state byte
@@ -14,8 +17,14 @@ const (
 	notKept state = 'N'
 )
 
-// owner is a random name for one reservation.
+// owner is a random name for one reservation. It must be unique, and need not be secret.
 type owner [16]byte
+
+func newOwner() (o owner) {
+	binary.LittleEndian.PutUint64(o[:], rand.Uint64())
+	binary.LittleEndian.PutUint64(o[8:], rand.Uint64())
+	return o
+}
 
 type record struct {
 	state   state
@@ -25,6 +34,9 @@ type record struct {
 	answer     []byte
 	answerSize int64
 }
+
+// isApart reports whether Redis keeps the answer under a key of its own.
+func (r *record) isApart() bool { return r.answerSize > largestInline }
 
 // headSize is the length of an encoded record without its answer. The scripts read its state and owner.
 const headSize = 1 + 16 + 16 + 16 + 8 + 1 + 8

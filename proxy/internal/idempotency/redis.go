@@ -3,6 +3,7 @@ package idempotency
 import (
 	"embed"
 	"encoding/hex"
+	"strconv"
 	"time"
 
 	"github.com/jonboulle/clockwork"
@@ -38,27 +39,28 @@ func newRedisStorage(redis *store.Store, clock clockwork.Clock) *redisStorage {
 	return r
 }
 
+func (r *redisStorage) appendKey(dst []byte, kind string, group store.Group, name id) []byte {
+	return hex.AppendEncode(r.store.AppendKeyPrefix(dst, kind, group), name[:])
+}
+
 func (r *redisStorage) keyOf(kind string, group store.Group, name id) string {
-	var text [2 * len(name)]byte
-	return r.store.Key(kind, group, message.String(hex.AppendEncode(text[:0], name[:])))
+	return string(r.appendKey(make([]byte, 0, 128), kind, group, name))
 }
 
 func (r *redisStorage) groupOf(id id) store.Group { return r.store.GroupOf(id[:]) }
 
-func (r *redisStorage) newWrite(a *Attempt, final *record) *write {
-	group := r.groupOf(a.id)
-	return &write{Attempt: a, storage: r, group: group, key: r.keyOf("record", group, a.id), final: final, err: ErrUnavailable}
-}
-
-func (r *redisStorage) reserve(batch *store.Batch, a *Attempt) reservation {
-	w := r.newWrite(a, nil)
+func (r *redisStorage) reserve(batch *store.Batch, a *Attempt) {
+	w := &a.write
+	w.attempt, w.storage, w.group = a, r, r.groupOf(a.id)
+	w.key = r.appendKey(w.key[:0], "record", w.group, a.id)
+	w.value = strconv.AppendInt(a.record.appendHead(w.value[:0]), (a.rule.pendingLife() - lease).Milliseconds(), 10)
 	r.store.Add(batch, w.group, w)
-	return w
 }
 
-func (r *redisStorage) finish(batch *store.Batch, a *Attempt, final *record) {
-	w, add := r.newWrite(a, final), r.store.AddBulk
-	if final.answerSize <= largestInline {
+func (r *redisStorage) finish(batch *store.Batch, a *Attempt) {
+	w, add := &a.write, r.store.AddBulk
+	if w.value, w.sent = a.record.appendHead(w.value[:0]), false; !a.record.isApart() {
+		w.value = append(w.value, a.record.answer...)
 		r.store.Add(batch, w.group, w)
 		if batch.Wait(); w.sent {
 			return
@@ -71,9 +73,9 @@ func (r *redisStorage) finish(batch *store.Batch, a *Attempt, final *record) {
 	alone.noteStored()
 }
 
-func (r *redisStorage) fetchAnswer(batch *store.Batch, a *Attempt) ([]byte, error) {
-	group := r.groupOf(a.id)
-	get := store.NewCommand("get", r.keyOf("answer", group, a.id))
+func (r *redisStorage) fetchAnswer(batch *store.Batch, id id) ([]byte, error) {
+	group := r.groupOf(id)
+	get := store.NewCommand("get", r.keyOf("answer", group, id))
 	r.store.AddBulk(batch, group, get)
 	if batch.Wait(); get.Failed() {
 		return nil, ErrUnavailable
@@ -81,16 +83,18 @@ func (r *redisStorage) fetchAnswer(batch *store.Batch, a *Attempt) ([]byte, erro
 	return message.Bytes(get.Text()), nil
 }
 
-func (r *redisStorage) renew(batch *store.Batch, a *Attempt) {
-	w := r.newWrite(a, nil)
-	command := renewScript.Call(1, w.key, a.pending.owner[:], a.rule.pendingLife().Milliseconds())
-	r.store.Run(batch, w.group, command.RetryUntilSent(store.Lease, "renew "+string(a.pending.owner[:])))
+func (r *redisStorage) renew(batch *store.Batch, held reservation) {
+	r.runAsOwner(batch, "renew ", renewScript, held, held.rule.pendingLife())
 }
 
-func (r *redisStorage) release(batch *store.Batch, a *Attempt) {
-	w := r.newWrite(a, nil)
-	command := releaseScript.Call(1, w.key, a.pending.owner[:], voidLife.Milliseconds())
-	r.store.Run(batch, w.group, command.RetryUntilSent(store.Lease, "release "+string(a.pending.owner[:])))
+func (r *redisStorage) release(batch *store.Batch, held reservation) {
+	r.runAsOwner(batch, "release ", releaseScript, held, voidLife)
+}
+
+func (r *redisStorage) runAsOwner(batch *store.Batch, name string, script *store.Script, held reservation, life time.Duration) {
+	group, owner := r.groupOf(held.id), string(held.owner[:])
+	command := script.Call(1, r.keyOf("record", group, held.id), owner, life.Milliseconds())
+	r.store.Run(batch, group, command.RetryUntilSent(store.Lease, name+owner))
 }
 
 func (r *redisStorage) forget(batch *store.Batch, id id) error {

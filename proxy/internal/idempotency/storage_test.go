@@ -2,11 +2,14 @@ package idempotency
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -33,6 +36,8 @@ type rig struct {
 	rules   []*Rule
 	server  *redistest.Server // nil in memory
 	clock   *clockwork.FakeClock
+	// reused is every call's attempt, if it is set.
+	reused *Attempt
 }
 
 type noHeartbeats struct{ *clockwork.FakeClock }
@@ -92,12 +97,17 @@ func (r *rig) ask(c call) *Attempt {
 	if in.Fields.AddString("Accept-Encoding", c.accepts); c.streamed {
 		in.Body = message.Body{Rest: readerStream{strings.NewReader(c.body)}}
 	}
-	batch := new(store.Batch)
-	defer batch.Wait()
-	return r.records.Ask(batch, r.rules[c.route], Request{
-		Request: in, Scope: []byte("s" + c.scope), Key: []byte("k" + c.key), MaxBody: 1 << 30, InviteBody: func() {}, Client: message.Nobody{},
+	a, batch := cmp.Or(r.reused, new(Attempt)), new(store.Batch)
+	r.records.Ask(a, batch, r.rules[c.route], Request{
+		Request: in, Scope: []byte("s" + c.scope), Key: []byte("k" + c.key), MaxBody: 1 << 30, Inviter: noInvitation{}, Client: message.Nobody{},
 	})
+	batch.Wait()
+	return a
 }
+
+type noInvitation struct{}
+
+func (noInvitation) InviteBody() {}
 
 func (r *rig) try(c call) (*Attempt, Result, *message.Response) {
 	a, answer := r.ask(c), new(message.Response)
@@ -150,14 +160,30 @@ func TestARepeatGetsTheFirstAnswerUntilTheTTLEnds(t *testing.T) {
 	})
 }
 
+func TestAnAttemptThatIsUsedAgainLeavesEarlierRecordsAlone(t *testing.T) {
+	eachStorage(t, func(r *rig) {
+		r.reused = new(Attempt)
+		bodies := map[string]string{"a": "first", "b": strings.Repeat("x", 2*largestInline), "c": "other", "d": ""}
+		for _, key := range slices.Sorted(maps.Keys(bodies)) {
+			finish(r.begin(call{key: key}), bodies[key])
+		}
+		for key, body := range bodies {
+			_, answer := r.expect(Replayed, call{key: key})
+			require.Equal(r, body, string(answer.Body.Bytes))
+		}
+	})
+}
+
 func TestAKeyBelongsToOneScopeAndOneRequest(t *testing.T) {
 	eachStorage(t, func(r *rig) {
 		first := r.begin(call{scope: "a", key: "kb", body: "1"})
-		for range 2 {
+		expectMismatches := func() {
 			r.expect(Mismatch, call{scope: "a", key: "kb", body: "2"})
 			r.expect(Mismatch, call{scope: "a", key: "kb", body: "1", target: "?x"})
-			finish(first, "")
 		}
+		expectMismatches()
+		finish(first, "")
+		expectMismatches()
 		r.begin(call{scope: "b", key: "kb"})
 		r.begin(call{scope: "ak", key: "b"})
 	})
@@ -207,7 +233,7 @@ func TestARecordOutlivesASlowRequestAndADeadReplica(t *testing.T) {
 		slow := r.begin(call{})
 		for range 3 {
 			r.pass(50 * time.Minute)
-			slow.storage.renew(new(store.Batch), slow)
+			slow.Beat()
 			r.expect(InFlight, call{})
 		}
 		r.pass(lease)
@@ -216,9 +242,9 @@ func TestARecordOutlivesASlowRequestAndADeadReplica(t *testing.T) {
 		r.expect(Unknown, call{}) // The upstream may have taken its whole minute.
 		r.pass(time.Minute)
 
-		next := r.begin(call{})
+		next, ended := r.begin(call{}), slow.reservation
 		finish(slow, "late")
-		slow.storage.release(new(store.Batch), slow)
+		ended.storage.release(new(store.Batch), ended)
 		r.expect(InFlight, call{})
 		finish(next, "")
 	})
@@ -286,12 +312,12 @@ func TestNeitherAScopeNorARouteTakesAllTheRoom(t *testing.T) {
 func TestOneOfManyRequestsInOneCallIsFirst(t *testing.T) {
 	r := newRig(t, redistest.Start(t))
 	batch, results := new(store.Batch), map[Result]int{}
-	var attempts []*Attempt
-	for i := range 300 {
-		attempts = append(attempts, r.records.Ask(batch, r.rules[0], Request{Request: new(message.Request), Key: []byte{byte(i % 3)}}))
+	attempts := make([]Attempt, 300)
+	for i := range attempts {
+		r.records.Ask(&attempts[i], batch, r.rules[0], Request{Request: new(message.Request), Key: []byte{byte(i % 3)}})
 	}
-	for _, a := range attempts {
-		result, _ := a.Decide(batch, nil)
+	for i := range attempts {
+		result, _ := attempts[i].Decide(batch, nil)
 		results[result]++
 	}
 	require.Equal(t, map[Result]int{First: 3, InFlight: 297}, results)

@@ -70,6 +70,15 @@ func (c *Command) size() (bytes int) {
 	return bytes
 }
 
+// own copies the bytes that the command has borrowed, so that it may outlive its batch.
+func (c *Command) own() {
+	for i, arg := range c.Args() {
+		if text, borrowed := arg.(*Text); borrowed {
+			c.Args()[i] = string(*text)
+		}
+	}
+}
+
 // clone returns an unsent copy of the command.
 func (c *Command) clone() *Command {
 	fresh := NewCommand(append([]any(nil), c.Args()...)...)
@@ -115,6 +124,7 @@ func (s *Script) Call(keys int, keysAndArgs ...any) *Command {
 }
 
 // Text is an argument that points to bytes, which go-redis takes without a copy or an allocation.
+// They must not change until the batch has been waited for.
 type Text []byte
 
 // MarshalBinary returns the bytes.

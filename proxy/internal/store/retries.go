@@ -72,7 +72,10 @@ func (s *Store) CatchUps() uint64 { return s.retries.catchUps.Load() }
 // Track takes a command marked with RetryUntilSent after its first try, and reports whether it has to be retried.
 // Only a [Merger] needs to call it, for its own commands.
 func (s *Store) Track(group Group, command *Command) (queued bool) {
-	if queued = command.Unanswered(); queued {
+	if queued = command.Unanswered(); queued || s.recent != nil {
+		command.own()
+	}
+	if queued {
 		s.enqueueRetry(retry{group, command})
 	} else {
 		s.recent.add(retry{group, command})

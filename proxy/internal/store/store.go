@@ -123,7 +123,13 @@ func (s *Store) GroupOf(name []byte) Group { return Group(xxh3.Hash(name) % uint
 
 // Key returns the Redis key for a thing of some kind.
 func (s *Store) Key(kind string, group Group, name string) string {
-	return s.prefix + formatVersion + ":" + kind + ":{" + groupTags[group] + "}:" + name
+	return string(append(s.AppendKeyPrefix(make([]byte, 0, 128), kind, group), name...))
+}
+
+// AppendKeyPrefix appends what comes before the name in a [Store.Key].
+func (s *Store) AppendKeyPrefix(dst []byte, kind string, group Group) []byte {
+	dst = append(append(append(dst, s.prefix...), formatVersion+":"...), kind...)
+	return append(append(append(dst, ":{"...), groupTags[group]...), "}:"...)
 }
 
 func (s *Store) nodeOf(group Group) *node { return s.nodes[group].Load() }

@@ -105,6 +105,17 @@ func TestRetriedCommandsArriveBeforeAnyLaterQuery(t *testing.T) {
 	assert.Contains(t, []string{"1", "2"}, run(s, NewCommand("get", "n")).Text())
 }
 
+func TestARetriedCommandKeepsTheTextThatItBorrowed(t *testing.T) {
+	s, server := open(t, 5*time.Second)
+	server.Stop()
+	value := Text("mine")
+	require.True(t, run(s, NewCommand("set", "k", &value).RetryUntilSent(Record, "k")).Unanswered())
+	copy(value, "next")
+	server.Restart()
+	awaitResume(t, s)
+	assert.Equal(t, "mine", run(s, NewCommand("get", "k")).Text())
+}
+
 func TestTooManyInvalidationsAreReplacedInEveryGroup(t *testing.T) {
 	s, server := open(t, 5*time.Second)
 	s.OnOverflow(func(g Group) *Command {

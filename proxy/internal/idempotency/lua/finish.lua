@@ -14,7 +14,7 @@ local function count(ledger, bytes)
   end
 end
 
-local total, skipped = 0, {}
+local found, total, skipped = call('MGET', unpack(KEYS, 2, n + 1)), 0, {}
 for i = 1, n do
   local record, final = found[i], ARGV[7 + i]
   if not record or isPendingFor(record, ownerOf(final)) or byte(record) == VOID then
