@@ -75,7 +75,11 @@ func (p *Path) split(raw []byte, keepParameters bool) {
 }
 
 func (p *Path) add(text []byte) {
-	s := segment{text: text}
+	s := segment{text: text, key: text}
+	if isLowerCaseWord(text) { // Most segments are, and this spares them three conversions.
+		p.segments = append(p.segments, s)
+		return
+	}
 	s.integer = p.store(appendInt(p.buffer, text))
 	s.uuid = p.store(appendUUID(p.buffer, text))
 	switch {

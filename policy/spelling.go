@@ -19,6 +19,19 @@ func all(text []byte, is func(byte) bool) bool {
 	return len(text) > 0
 }
 
+// isLowerCaseWord reports whether text is in its one spelling, and surely neither an integer nor a UUID.
+// That takes a letter that no hexadecimal number has, and no colon, which may end a UUID's prefix.
+func isLowerCaseWord(text []byte) (isWord bool) {
+	for _, c := range text {
+		if c >= 'a' && c <= 'z' {
+			isWord = isWord || c > 'f' && c != 'x'
+		} else if !isDigit(c) && c != '-' && c != '_' {
+			return false
+		}
+	}
+	return isWord
+}
+
 // appendFolded appends text in the one letter case that all its cases share.
 func appendFolded(dst, text []byte) []byte {
 	for i := 0; i < len(text); i++ {

@@ -1,7 +1,6 @@
 package limit
 
 import (
-	"container/heap"
 	"hash/maphash"
 	"strings"
 	"sync"
@@ -52,8 +51,7 @@ type state struct {
 	// share is the budget's footprint, and nil for a pool. logEntries is this state's part of it.
 	share      *footprint
 	logEntries int
-	// due is no later than when the state has refilled. It is brought up to date only when it comes.
-	due   micros
+	// index is its place in the heap.
 	index int
 }
 
@@ -91,7 +89,7 @@ func (m *memory) decide(ops []op, local bool) {
 		}
 		returned := o.action >= refund && o.action != charge && s.refund(o, now)
 		if o.action >= refund {
-			m.reschedule(s)
+			m.byDue.move(s, s.refilledAt(s.key.budget))
 		}
 		found := s.look(o, now)
 		if returned && o.action == unreserve {
@@ -154,7 +152,7 @@ func (m *memory) stateOf(o *op, now micros) *state {
 	if s := m.states[key]; s != nil || o.action == refund || o.action == unreserve {
 		return s
 	}
-	s := &state{meter: newMeter(key.budget.algorithm), key: stateKey{key.budget, strings.Clone(key.key), key.pool}, due: now}
+	s := &state{meter: newMeter(key.budget.algorithm), key: stateKey{key.budget, strings.Clone(key.key), key.pool}}
 	if !o.pooled {
 		if s.share = m.shares[key.budget]; s.share == nil {
 			s.share = new(footprint)
@@ -163,7 +161,7 @@ func (m *memory) stateOf(o *op, now micros) *state {
 		s.share.keys, m.used.keys = s.share.keys+1, m.used.keys+1
 	}
 	m.states[s.key] = s
-	heap.Push(&m.byDue, s)
+	m.byDue.add(s, now)
 	return s
 }
 
@@ -198,13 +196,14 @@ func (m *memory) noteGrowth(s *state) {
 
 // dropOne drops or reschedules the state that is due first, if it is due by then.
 func (m *memory) dropOne(by micros) bool {
-	if len(m.byDue) == 0 || m.byDue[0].due > by {
+	s := m.byDue.dueBy(by)
+	if s == nil {
 		return false
 	}
-	if s := m.byDue[0]; s.refilledAt(s.key.budget) > by {
-		m.reschedule(s)
+	if refilled := s.refilledAt(s.key.budget); refilled > by {
+		m.byDue.move(s, refilled)
 	} else {
-		heap.Pop(&m.byDue)
+		m.byDue.removeFirst()
 		delete(m.states, s.key)
 		if s.share != nil {
 			s.share.keys, s.share.logEntries = s.share.keys-1, s.share.logEntries-s.logEntries
@@ -212,33 +211,4 @@ func (m *memory) dropOne(by micros) bool {
 		}
 	}
 	return true
-}
-
-func (m *memory) reschedule(s *state) {
-	s.due = s.refilledAt(s.key.budget)
-	heap.Fix(&m.byDue, s.index)
-}
-
-// dueHeap implements heap.Interface, earliest first.
-type dueHeap []*state
-
-func (h dueHeap) Len() int           { return len(h) }
-func (h dueHeap) Less(i, j int) bool { return h[i].due < h[j].due }
-
-func (h dueHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].index, h[j].index = i, j
-}
-
-func (h *dueHeap) Push(x any) {
-	s := x.(*state)
-	s.index = len(*h)
-	*h = append(*h, s)
-}
-
-func (h *dueHeap) Pop() any {
-	last := len(*h) - 1
-	s := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	return s
 }

@@ -54,18 +54,26 @@ func Run(config *policy.Policy, entries iter.Seq[*accesslog.Entry], options Opti
 		return nil, errChooseServer(config)
 	}
 	p := &player{Options: options, config: config, tally: newTally(config)}
+	if err := p.playAll(entries); err != nil {
+		return nil, err
+	}
+	return p.tally.report(config), nil
+}
+
+func (p *player) playAll(entries iter.Seq[*accesslog.Entry]) error {
+	defer p.tally.asks.close()
 	for entry := range entries {
 		if p.clock == nil {
 			p.start(entry.Arrived)
 		}
 		if err := p.play(entry); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	for p.inFlight > 0 {
 		p.clock.advanceTo(time.Unix(0, p.clock.timers[0].due))
 	}
-	return p.tally.report(config), nil
+	return nil
 }
 
 func errChooseServer(config *policy.Policy) error {
@@ -134,7 +142,10 @@ func (p *player) play(entry *accesslog.Entry) error {
 			p.refresh(r)
 		}
 		p.end(r)
-	case entry.Duration > 0 && r.ticket.CacheRoute() == nil && r.endMatters():
+	case r.ticket.CacheRoute() == nil && !r.endMatters(): // No answer could change anything.
+		r.ticket.Allow()
+		p.end(r)
+	case r.ticket.CacheRoute() == nil && entry.Duration > 0:
 		p.upstream = p.upstream[:0]
 		r.ticket.Prepare(&p.upstream)
 		p.inFlight++

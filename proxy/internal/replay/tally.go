@@ -19,6 +19,7 @@ type tally struct {
 	locks      map[*policy.Route]*Lock
 	idempotent map[*policy.Route]bool
 	named      []*limitTally
+	asks       *askQueue
 	unrouted   ranking
 	// doubts counts the requests to which each note applies.
 	doubts [len(doubtNotes)]int64
@@ -50,7 +51,7 @@ func newTally(config *policy.Policy) *tally {
 	t := &tally{
 		Report: Report{Rejected: map[int]int64{}, Limits: []*Limit{}, Caches: []*Cache{}, Locks: []*Lock{}, Notes: []string{}},
 		limits: map[*policy.Limit]*limitTally{}, caches: map[*policy.Route]*Cache{}, locks: map[*policy.Route]*Lock{},
-		idempotent: map[*policy.Route]bool{}, unrouted: ranking{},
+		idempotent: map[*policy.Route]bool{}, asks: startAskQueue(), unrouted: ranking{},
 	}
 	byName := map[string]*limitTally{}
 	for _, server := range config.Servers {
@@ -141,7 +142,9 @@ func (t *tally) noteTicket(r *request) {
 	t.doubt(unanswered, r.unanswered() && ticket.Answer() == nil)
 	t.noteRoutes(r)
 	for d := range ticket.Decisions() {
-		t.limits[d.Rule.Limit].add(t.Requests, r, d)
+		l := t.limits[d.Rule.Limit]
+		l.add(t.Requests, r, d)
+		t.asks.add(l.ask(r, d))
 	}
 	if route := ticket.LockRoute(); route != nil {
 		lock := t.locks[route]
