@@ -11,14 +11,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+	"unsafe"
+
+	"github.com/sluice-proxy/sluice/internal/ahead"
 )
 
-const (
-	batchSize  = 256
-	batchBytes = 256 << 10
-	formatList = "the formats are common and combined (nginx, Apache), ingress-nginx, AWS ALB, " +
-		"and the JSON of Sluice, Caddy, Traefik and Envoy"
-)
+const formatList = "the formats are common and combined (nginx, Apache), ingress-nginx, AWS ALB, " +
+	"and the JSON of Sluice, Caddy, Traefik and Envoy"
 
 // Reader merges logs. It can be read once.
 type Reader struct {
@@ -87,43 +86,31 @@ func (r *Reader) Summary() Summary { return r.summary }
 func (r *Reader) Entries() iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
 		ctx, cancel := context.WithCancel(context.Background())
-		batches := make(chan []*Entry, 16)
-		go func() {
-			defer close(batches)
-			if err := r.produce(ctx, batches); ctx.Err() == nil {
+		defer cancel()
+		produce := func(pass func(*Entry) bool) {
+			err := r.produce(ctx, func(e *Entry) {
+				if ctx.Err() == nil && !pass(e) {
+					cancel()
+				}
+			})
+			if ctx.Err() == nil {
 				r.err = err
 			}
-		}()
-		defer func() {
-			cancel()
-			for open := true; open; {
-				_, open = <-batches
-			}
-		}()
-		for batch := range batches {
-			for _, e := range batch {
-				if !yield(e) {
-					return
-				}
+		}
+		for e := range ahead.Of(produce, func(e *Entry) int { return int(unsafe.Sizeof(*e)) + e.Weight() }) {
+			if !yield(e) {
+				cancel() // The loop's end waits for the producer, which may be waiting for input.
+				return
 			}
 		}
 	}
 }
 
-func (r *Reader) produce(ctx context.Context, batches chan<- []*Entry) error {
-	var batch []*Entry
-	var size int
-	order := newReorder(func(e *Entry) {
-		batch = append(batch, e)
-		if size += e.weight(); len(batch) == batchSize || size > batchBytes {
-			batches <- batch
-			batch, size = make([]*Entry, 0, batchSize), 0
-		}
-	})
+func (r *Reader) produce(ctx context.Context, emit func(*Entry)) error {
+	order := newReorder(emit)
 	p := new(parser)
 	err := r.merge(ctx, p, order)
 	order.flush()
-	batches <- batch
 	r.summary = p.summary
 	r.summary.Late = order.late
 	if err == nil && len(r.summary.Formats) == 0 && r.summary.NoRequest == 0 {

@@ -139,7 +139,7 @@ func TestErrorsNameTheFile(t *testing.T) {
 func TestStoppingEndsTheWaitForInput(t *testing.T) {
 	stdin, w := io.Pipe()
 	defer w.Close()
-	go func() { _, _ = io.WriteString(w, strings.Repeat(logged(0, "/"), batchSize)+logged(999, "/")) }()
+	go func() { _, _ = io.WriteString(w, strings.Repeat(logged(0, "/"), 2000)+logged(999, "/")) }()
 	r, err := Open([]string{"-"}, stdin)
 	require.NoError(t, err)
 	for range r.Entries() {

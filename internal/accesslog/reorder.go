@@ -47,7 +47,7 @@ func (o *reorder) add(p pending, written time.Time) {
 	}
 	*group = append(*group, p)
 	o.entries++
-	o.size += p.weight()
+	o.size += p.Weight()
 	for o.entries > 0 && (o.entries > holdEntries || o.size > holdBytes || o.seconds.items[0] < written.Unix()-holdSeconds) {
 		o.release()
 	}
@@ -73,7 +73,7 @@ func (o *reorder) release() {
 		}
 		o.now = p.Arrived
 		o.entries--
-		o.size -= p.weight()
+		o.size -= p.Weight()
 		o.emit(p.Entry)
 	}
 	// The next second is likely as busy. A large slice is dropped, so that bursts do not add up.

@@ -7,8 +7,8 @@ type slabs struct {
 	text    []byte
 }
 
-// weight is roughly the bytes that an entry refers to.
-func (e *Entry) weight() int {
+// Weight is roughly the bytes that an entry refers to.
+func (e *Entry) Weight() int {
 	const header = 48
 	n := len(e.Method) + len(e.Host) + len(e.Target)
 	for _, h := range e.Headers {
@@ -25,7 +25,7 @@ func (e *Entry) weight() int {
 
 // clone copies an entry out of its line.
 func (s *slabs) clone(from *Entry) *Entry {
-	if n := from.weight(); n > 1<<10 {
+	if n := from.Weight(); n > 1<<10 {
 		// A large entry has its own memory, so that its neighbours do not pin it.
 		s = &slabs{make([]Entry, 1), make([]Header, len(from.Headers)), make([]byte, n)}
 	}

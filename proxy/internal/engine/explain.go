@@ -76,7 +76,8 @@ func (s *Site) Explain(request Request) *Explanation {
 	if s.Redirect {
 		phases = redirecting
 	}
-	t := s.run(request, phases)
+	t := s.Plan(request, s.engine.Clock.Now())
+	t.run(phases)
 	defer t.Done()
 	e := &Explanation{Server: s.Name, Client: t.Client().String(), Routes: []string{}, Limits: []ExplainedLimit{}, Invalidates: []string{}}
 	if t.problem != nil {

@@ -117,8 +117,8 @@ var planning = [...]func(*plan) *message.Problem{
 	(*plan).makeKeys,
 }
 
-func (p *plan) build(site *Site, request Request) *message.Problem {
-	p.Request, p.site, p.arrived = request, site, site.engine.Clock.Now()
+func (p *plan) build(site *Site, request Request, arrived time.Time) *message.Problem {
+	p.Request, p.site, p.arrived = request, site, arrived
 	p.arena.Reset()
 	p.renderer.Reset()
 	p.permits.Reset()

@@ -3,6 +3,7 @@ package engine
 import (
 	"net/http"
 	"runtime/debug"
+	"time"
 
 	"github.com/sluice-proxy/sluice/proxy/internal/cache"
 	"github.com/sluice-proxy/sluice/proxy/internal/idempotency"
@@ -69,30 +70,43 @@ var refreshing = []phase{
 // Admit applies the policy to a request, which may mean holding it. The ticket either has an answer, or
 // lets the request be forwarded. Done must be called in both cases.
 func (s *Site) Admit(request Request) *Ticket {
-	if s.Redirect {
-		return s.run(request, redirecting)
-	}
-	return s.run(request, admission)
-}
-
-// Refresh is Admit for a copy of a request that was served stale. Only the limits that count misses apply.
-func (s *Site) Refresh(request Request) *Ticket { return s.run(request, refreshing) }
-
-func (s *Site) run(request Request, phases []phase) *Ticket {
-	t := s.engine.tickets.Get().(*Ticket)
-	t.engine = s.engine
-	t.batch.Reset()
-	t.runPhases(s, request, phases)
+	t := s.Plan(request, s.engine.Clock.Now())
+	t.Admit()
 	return t
 }
 
-func (t *Ticket) runPhases(site *Site, request Request, phases []phase) {
+// Refresh is Admit for a copy of a request that was served stale. Only the limits that count misses apply.
+func (s *Site) Refresh(request Request) *Ticket {
+	t := s.Plan(request, s.engine.Clock.Now())
+	t.run(refreshing)
+	return t
+}
+
+// Plan is the first half of [Site.Admit]. It takes nothing and asks no store, so it may run ahead of the request's turn.
+func (s *Site) Plan(request Request, arrived time.Time) (t *Ticket) {
+	t = s.engine.tickets.Get().(*Ticket)
+	t.engine = s.engine
+	t.batch.Reset()
 	defer t.Recover()
-	if problem := t.plan.build(site, request); problem != nil {
+	if problem := t.plan.build(s, request, arrived); problem != nil {
 		t.refuse(problem)
 	}
+	return t
+}
+
+// Admit is the second half of [Site.Admit].
+func (t *Ticket) Admit() {
+	if t.plan.site.Redirect {
+		t.run(redirecting)
+	} else {
+		t.run(admission)
+	}
+}
+
+func (t *Ticket) run(phases []phase) {
+	defer t.Recover()
 	for i := 0; t.answer == nil && i < len(phases); i++ {
-		if phases[i](t); t.plan.waited && request.Client.Left() {
+		if phases[i](t); t.plan.waited && t.plan.Client.Left() {
 			t.abandon()
 		}
 	}

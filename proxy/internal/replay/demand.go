@@ -3,7 +3,7 @@ package replay
 import (
 	"math/bits"
 	"slices"
-	"sync"
+	"unsafe"
 )
 
 const (
@@ -24,39 +24,7 @@ type ask struct {
 	concurrent, refused bool
 }
 
-// askQueue adds asks to their demands on a goroutine of its own, as no decision depends on them.
-type askQueue struct {
-	filling []ask
-	full    chan []ask
-	adding  sync.WaitGroup
-}
-
-func startAskQueue() *askQueue {
-	q := &askQueue{full: make(chan []ask, 8)}
-	q.adding.Go(func() {
-		for asks := range q.full {
-			for i := range asks {
-				asks[i].of.add(&asks[i])
-			}
-		}
-	})
-	return q
-}
-
-func (q *askQueue) add(a ask) {
-	const batchSize = 1024
-	if q.filling = append(q.filling, a); len(q.filling) == batchSize {
-		q.full <- q.filling
-		q.filling = make([]ask, 0, batchSize)
-	}
-}
-
-// close returns when all asks have been added.
-func (q *askQueue) close() {
-	q.full <- q.filling
-	close(q.full)
-	q.adding.Wait()
-}
+func (a ask) size() int { return int(unsafe.Sizeof(a)) }
 
 // demands follows the keys of one limit.
 type demands struct {

@@ -130,6 +130,7 @@ func TestManyKeysAreSampledInBoundedMemory(t *testing.T) {
 	report, err := Run(load(t, `[{match: "/{id}", limits: [{name: a, rate: 1/s, key: "{id}"}]}]`), func(yield func(*accesslog.Entry) bool) {
 		entry := logged("0s 1 GET /")
 		for i := 0; i < keys && yield(entry); i++ {
+			entry = new(*entry)
 			entry.Arrived, entry.Target = entry.Arrived.Add(time.Second), fmt.Append(nil, "/", i)
 		}
 	}, Options{})

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/sluice-proxy/sluice/internal/accesslog"
 	"github.com/sluice-proxy/sluice/policy"
@@ -23,15 +24,15 @@ type request struct {
 	target []byte
 }
 
-func (p *player) newRequest(s *site, entry *accesslog.Entry) *request {
-	if len(p.idle) == 0 {
-		p.idle = append(p.idle, new(request))
-	}
-	r := p.idle[len(p.idle)-1]
-	p.idle, r.Entry, r.site = p.idle[:len(p.idle)-1], entry, s
+var requests = sync.Pool{New: func() any { return new(request) }}
+
+// newRequest gives the host to an entry that has none.
+func newRequest(s *site, entry *accesslog.Entry, host string) *request {
+	r := requests.Get().(*request)
+	r.Entry, r.site = entry, s
 	r.in = message.Request{Method: entry.Method, Target: entry.Target, Host: entry.Host, Peer: entry.Peer, Fields: r.in.Fields[:0]}
 	if len(entry.Host) == 0 {
-		r.in.Host = message.Bytes(p.Host)
+		r.in.Host = message.Bytes(host)
 	}
 	for _, h := range entry.Headers {
 		if len(h.Name) > 0 {
@@ -48,6 +49,17 @@ func (p *player) newRequest(s *site, entry *accesslog.Entry) *request {
 		r.in.Fields.AddString("Authorization", own.CacheKey)
 	}
 	return r
+}
+
+func (r *request) end() {
+	r.ticket.Done()
+	requests.Put(r)
+}
+
+// size is about the bytes that a planned request holds.
+func (r *request) size() int {
+	const ticket = 4 << 10
+	return ticket + r.Weight()
 }
 
 func (r *request) forEngine() engine.Request {

@@ -19,8 +19,8 @@ type tally struct {
 	locks      map[*policy.Route]*Lock
 	idempotent map[*policy.Route]bool
 	named      []*limitTally
-	asks       *askQueue
 	unrouted   ranking
+	asks       []ask // of the last request
 	// doubts counts the requests to which each note applies.
 	doubts [len(doubtNotes)]int64
 }
@@ -51,7 +51,7 @@ func newTally(config *policy.Policy) *tally {
 	t := &tally{
 		Report: Report{Rejected: map[int]int64{}, Limits: []*Limit{}, Caches: []*Cache{}, Locks: []*Lock{}, Notes: []string{}},
 		limits: map[*policy.Limit]*limitTally{}, caches: map[*policy.Route]*Cache{}, locks: map[*policy.Route]*Lock{},
-		idempotent: map[*policy.Route]bool{}, asks: startAskQueue(), unrouted: ranking{},
+		idempotent: map[*policy.Route]bool{}, unrouted: ranking{},
 	}
 	byName := map[string]*limitTally{}
 	for _, server := range config.Servers {
@@ -129,22 +129,23 @@ func (t *tally) noteEntry(r *request) {
 	t.doubt(noHost, r.site.namesHosts && len(r.in.Host) == 0)
 }
 
-// noteTicket takes a request that has just been admitted or answered.
-func (t *tally) noteTicket(r *request) {
+// noteTicket takes a request that has just been admitted or answered. It returns its asks, which last until the next call.
+func (t *tally) noteTicket(r *request) []ask {
 	ticket, report := r.ticket, r.ticket.Report()
 	if report.Outcome == engine.Refused && report.Refusal.Kind == "" {
 		t.Rejected[ticket.Answer().Status]++
-		return
+		return nil
 	}
 	if ticket.Route() == nil && report.Outcome != engine.Redirected {
 		t.unrouted.addPath(r.Method, r.Target)
 	}
 	t.doubt(unanswered, r.unanswered() && ticket.Answer() == nil)
 	t.noteRoutes(r)
+	t.asks = t.asks[:0]
 	for d := range ticket.Decisions() {
 		l := t.limits[d.Rule.Limit]
 		l.add(t.Requests, r, d)
-		t.asks.add(l.ask(r, d))
+		t.asks = append(t.asks, l.ask(r, d))
 	}
 	if route := ticket.LockRoute(); route != nil {
 		lock := t.locks[route]
@@ -157,6 +158,7 @@ func (t *tally) noteTicket(r *request) {
 	if route := ticket.CacheRoute(); route != nil && report.Outcome != engine.Refused {
 		t.caches[route].add(r, route.Cache, report.Outcome == engine.Cached)
 	}
+	return t.asks
 }
 
 // noteRoutes counts what the request's routes have that the log cannot tell.
