@@ -6,6 +6,7 @@
 package allowance
 
 import (
+	"context"
 	"math"
 	"sync"
 	"time"
@@ -35,7 +36,8 @@ func sizeFor(count int64) int64 { return max(int64(math.Sqrt(float64(count))/4),
 type Set struct {
 	clock   clockwork.Clock
 	start   time.Time
-	closing chan struct{}
+	closing context.Context
+	close   context.CancelFunc
 
 	// mu keeps a reporter from starting once Close waits for them all.
 	mu        sync.Mutex
@@ -44,20 +46,15 @@ type Set struct {
 
 // NewSet returns an empty set.
 func NewSet(clock clockwork.Clock) *Set {
-	return &Set{clock: clock, start: clock.Now(), closing: make(chan struct{})}
+	s := &Set{clock: clock, start: clock.Now()}
+	s.closing, s.close = context.WithCancel(context.Background())
+	return s
 }
 
 // now is the time since the set was made, which steps of the system's clock do not change.
 func (s *Set) now() time.Duration { return s.clock.Since(s.start) }
 
-func (s *Set) closed() bool {
-	select {
-	case <-s.closing:
-		return true
-	default:
-		return false
-	}
-}
+func (s *Set) closed() bool { return s.closing.Err() != nil }
 
 func (s *Set) startReporter(run func()) (started bool) {
 	s.mu.Lock()
@@ -71,9 +68,7 @@ func (s *Set) startReporter(run func()) (started bool) {
 // Close has each lease report its last permits and give its allowance back, and waits for one attempt at that.
 func (s *Set) Close() {
 	s.mu.Lock()
-	if !s.closed() {
-		close(s.closing)
-	}
+	s.close()
 	s.mu.Unlock()
 	s.reporters.Wait()
 }

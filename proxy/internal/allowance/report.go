@@ -4,9 +4,10 @@ import (
 	"bytes"
 	"encoding/binary"
 	"iter"
-	"math"
 	"slices"
 	"time"
+
+	"github.com/sluice-proxy/sluice/proxy/internal/luastruct"
 )
 
 // These keep a report to about a millisecond of Redis's time. Once it is full, requests ask Redis.
@@ -99,21 +100,13 @@ func (r *Report) Keys() iter.Seq[*[]byte] {
 
 // Append appends the script's REPORT and its PERMITs.
 func (r *Report) Append(b []byte) []byte {
-	b = append(appendNumber(appendNumber(appendNumber(append(b, r.id[:]...), r.serial), r.allowance), r.version), 0)
-	if r.quiet {
-		b[len(b)-1] = 1
-	}
+	b = luastruct.AppendNumber(luastruct.AppendNumber(append(b, r.id[:]...), r.serial), r.allowance)
+	b = luastruct.AppendBool(luastruct.AppendNumber(b, r.version), r.quiet)
 	for _, p := range r.permits {
-		b = appendNumber(binary.LittleEndian.AppendUint16(b, uint16(p.key)), p.stamp)
+		b = luastruct.AppendNumber(luastruct.AppendShort(b, p.key), p.stamp)
 	}
 	return b
 }
-
-func appendNumber(b []byte, n int64) []byte {
-	return binary.LittleEndian.AppendUint64(b, math.Float64bits(float64(n)))
-}
-
-func readNumber(b []byte) int64 { return int64(math.Float64frombits(binary.LittleEndian.Uint64(b))) }
 
 // reply is Redis's answer to a report.
 type reply struct {
@@ -129,7 +122,7 @@ func (r *Report) readReply(b []byte) (_ reply, ok bool) {
 	if len(b) < end {
 		return reply{}, false
 	}
-	return reply{readNumber(b), readNumber(b[8:]), b[16] == 1, b[17] == 1, b[replySize:end], b[end:]}, true
+	return reply{luastruct.Number(b), luastruct.Number(b[8:]), b[16] == 1, b[17] == 1, b[replySize:end], b[end:]}, true
 }
 
 func (r *reply) usage(key int) Usage {

@@ -55,7 +55,7 @@ func (l *Lease) pause(d time.Duration, wakeUp <-chan struct{}) bool {
 	case <-timer.Chan():
 		return true
 	case <-wakeUp:
-	case <-l.set.closing:
+	case <-l.set.closing.Done():
 	}
 	return false
 }

@@ -6,7 +6,7 @@ func (l *Lookup) find() {
 	if stamp == 0 || l.refreshing {
 		return
 	}
-	defer func() { l.prefetched = prefetched{} }() // The next look must see what has been stored since.
+	defer func() { l.prefetched, l.localCopy = prefetched{}, nil }() // The next look must see what has been stored since.
 	l.slot, l.varyMarker, l.entry = l.key, nil, l.load(l.key, stamp)
 	if l.entry != nil && l.entry.isVaryMarker() {
 		l.varyMarker = l.entry
@@ -24,6 +24,9 @@ func (l *Lookup) load(k key, stamp version) *entry {
 	}
 	if l.unstored != "" {
 		return nil
+	}
+	if e := l.localCopy; k == l.key && e.freshAt(l.now) && e.Stamp == stamp {
+		return e
 	}
 	local, _ := l.rule.route.entries.GetIfPresent(k)
 	if local != nil && local.Stamp != stamp {
@@ -61,10 +64,14 @@ func (l *Lookup) readShared(k key, stamp version) *entry {
 	return read(stamp)
 }
 
-// hasLocalCopy reports whether this process has an entry that will do unless its tags have changed.
-func (l *Lookup) hasLocalCopy() bool {
-	local, _ := l.rule.route.entries.GetEntryQuietly(l.key)
-	return l.willDo(local.Value)
+// lookAhead finds the local entry that will do unless its tags have changed, or else asks for the shared one.
+// Their stamps are checked afterwards, so neither need wait for the versions.
+func (l *Lookup) lookAhead() {
+	if local, _ := l.rule.route.entries.GetIfPresent(l.key); l.willDo(local) {
+		l.localCopy = local
+	} else {
+		l.prefetch(l.key)
+	}
 }
 
 func (l *Lookup) willDo(e *entry) bool { return e.freshAt(l.now) || l.mayServeWhileRevalidating(e) }

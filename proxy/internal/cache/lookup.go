@@ -83,6 +83,8 @@ type lookupState struct {
 	// claim is set from when the request asks for the fetch lock until it acts on the reply.
 	claim      *claim
 	prefetched prefetched
+	// localCopy is the entry that Ask has found under the primary key, which spares a hit a second look.
+	localCopy *entry
 	// handed is what another request's fetch has stored.
 	handed []stored
 	// gathering and pinned are the bodies that the request keeps in memory.
@@ -123,8 +125,8 @@ func (c *Cache) Ask(l *Lookup, rule *Rule, request Request) {
 			l.refreshing = request.fetchesBody() && request.Fields.Lists("Cache-Control", "no-cache")
 		}
 		c.storage.readVersions(request.Batch, l.tags)
-		if c.memory == nil && !l.refreshing && !l.hasLocalCopy() {
-			l.prefetch(l.key) // Its stamp is checked afterwards, so it need not wait for the versions.
+		if c.memory == nil && !l.refreshing {
+			l.lookAhead()
 		}
 	}
 }

@@ -31,7 +31,7 @@ const (
 // beginMiss gives back what an earlier miss of the request holds, and starts a new one.
 func (l *Lookup) beginMiss() {
 	l.miss.cancel(l.request.Batch)
-	l.miss, l.prefetched = miss{cache: l.cache, rule: l.rule}, prefetched{}
+	l.miss, l.prefetched, l.localCopy = miss{cache: l.cache, rule: l.rule}, prefetched{}, nil
 }
 
 // versionTags gives the request's tags versions, so that a write during the fetch invalidates its answer.

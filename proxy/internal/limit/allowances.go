@@ -58,6 +58,7 @@ func (l *Limiter) leasesOf(r *Rule) *leases {
 	b := r.budget
 	if b.leases == nil || b.leases.base != r.base || b.leases.retention != r.retention {
 		b.leases = &leases{base: r.base, retention: r.retention, spent: l.allowanceEvents.WithLabelValues(r.Name, "spent")}
+		l.allowanceEvents.WithLabelValues(r.Name, "held") // A series that starts at zero shows its first increase.
 		declined := l.allowanceEvents.WithLabelValues(r.Name, "declined")
 		for group := range store.Group(l.redis.store.Groups()) {
 			b.leases.byGroup = append(b.leases.byGroup, l.allowances.New(r.base, b.period.duration(), l.reportSender(r, group), declined))

@@ -2,8 +2,8 @@ package limit
 
 import (
 	"encoding/binary"
-	"math"
 
+	"github.com/sluice-proxy/sluice/proxy/internal/luastruct"
 	"github.com/sluice-proxy/sluice/proxy/internal/store"
 )
 
@@ -33,7 +33,7 @@ func (c *call) appendKeys(args []any) (_ []any, parts scriptParts) {
 
 func (c *call) encode() *store.Command {
 	now, owner := c.storage.now()
-	plan := appendShort(appendNumber(c.plan[:0], now), len(c.used))
+	plan := luastruct.AppendShort(luastruct.AppendNumber(c.plan[:0], now), len(c.used))
 	args, parts := c.appendKeys(c.args[:0])
 	keys := len(args)
 	args = append(args, &c.plan)
@@ -49,11 +49,12 @@ func (c *call) encode() *store.Command {
 		if c.report != nil {
 			count = c.report.rule.base
 		}
-		plan = appendNumber(appendNumber(append(plan, byte(h.budget.algorithm)), h.budget.period), h.retention)
-		plan = appendShort(appendShort(plan, ownFields+len(h.plain)+len(h.others)), len(h.plain))
-		plan = appendNumber(appendNumber(plan, count), capacity)
-		plan = appendShort(appendNumber(appendShort(plan, h.mostStates), h.ceiling()), h.firstShardKey)
-		plan = h.appendTermsAndCosts(appendShort(plan, h.rosterKey), c.storage.leases)
+		plan = luastruct.AppendNumber(append(plan, byte(h.budget.algorithm)), h.budget.period)
+		plan = luastruct.AppendNumber(plan, h.retention)
+		plan = luastruct.AppendShort(luastruct.AppendShort(plan, ownFields+len(h.plain)+len(h.others)), len(h.plain))
+		plan = luastruct.AppendNumber(luastruct.AppendNumber(plan, count), capacity)
+		plan = luastruct.AppendShort(luastruct.AppendNumber(luastruct.AppendShort(plan, h.mostStates), h.ceiling()), h.firstShardKey)
+		plan = h.appendTermsAndCosts(luastruct.AppendShort(plan, h.rosterKey), c.storage.leases)
 	}
 	for i := range c.steps {
 		s := &c.steps[i]
@@ -78,9 +79,10 @@ func (c *call) encode() *store.Command {
 }
 
 func (h *hash) appendTermsAndCosts(plan []byte, leases bool) []byte {
-	plan = appendBool(plan, h.costed)
+	plan = luastruct.AppendBool(plan, h.costed)
 	if h.rosterKey > 0 {
-		plan = appendBool(appendNumber(appendNumber(appendNumber(plan, h.terms.base), h.terms.leastCapacity), h.terms.longestWait), leases)
+		plan = luastruct.AppendNumber(luastruct.AppendNumber(plan, h.terms.base), h.terms.leastCapacity)
+		plan = luastruct.AppendBool(luastruct.AppendNumber(plan, h.terms.longestWait), leases)
 	}
 	for i := 0; h.costed && i < len(h.plain); i++ {
 		plan = appendPermits(plan, h.plain[i].cost)
@@ -94,18 +96,11 @@ func (s *step) appendOp(plan []byte, owner micros, cost, wanted int64, covers in
 	if !s.field.plain {
 		place += len(s.hash.plain)
 	}
-	plan = appendBool(appendBool(append(plan, byte(s.action)), s.next != nil), s.hash.budget.reserves.Load())
-	plan = appendShort(appendShort(plan, s.hash.number), place)
-	plan = appendPermits(appendPermits(appendShort(plan, covers), cost), wanted)
-	plan = appendNumber(appendNumber(plan, s.sendAs(owner)), s.capacity())
-	return appendNumber(appendNumber(plan, s.rule.wait), s.stamp)
-}
-
-func appendBool(dst []byte, b bool) []byte {
-	if b {
-		return append(dst, 1)
-	}
-	return append(dst, 0)
+	plan = luastruct.AppendBool(luastruct.AppendBool(append(plan, byte(s.action)), s.next != nil), s.hash.budget.reserves.Load())
+	plan = luastruct.AppendShort(luastruct.AppendShort(plan, s.hash.number), place)
+	plan = appendPermits(appendPermits(luastruct.AppendShort(plan, covers), cost), wanted)
+	plan = luastruct.AppendNumber(luastruct.AppendNumber(plan, s.sendAs(owner)), s.capacity())
+	return luastruct.AppendNumber(luastruct.AppendNumber(plan, s.rule.wait), s.stamp)
 }
 
 func appendPermits(dst []byte, n int64) []byte {
@@ -119,10 +114,4 @@ func (o *op) sendAs(owner micros) int64 {
 	}
 	o.owner = owner
 	return int64(owner)
-}
-
-func appendShort(dst []byte, n int) []byte { return binary.LittleEndian.AppendUint16(dst, uint16(n)) }
-
-func appendNumber[N micros | int64](dst []byte, n N) []byte {
-	return binary.LittleEndian.AppendUint64(dst, math.Float64bits(float64(n)))
 }

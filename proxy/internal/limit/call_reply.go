@@ -1,9 +1,7 @@
 package limit
 
 import (
-	"encoding/binary"
-	"math"
-
+	"github.com/sluice-proxy/sluice/proxy/internal/luastruct"
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
 )
 
@@ -89,7 +87,7 @@ type outcomes []byte
 
 func (r *outcomes) numbers() (numbers [4]int64) {
 	for i := range numbers {
-		numbers[i] = int64(math.Float64frombits(binary.LittleEndian.Uint64((*r)[8*i:])))
+		numbers[i] = luastruct.Number((*r)[8*i:])
 	}
 	*r = (*r)[outcomeSize:]
 	return numbers

@@ -100,9 +100,7 @@ func (p *Permits) Decisions() iter.Seq[Decision] {
 
 // Refund gives back the permits that an answer with this status does not use up.
 func (l *Limiter) Refund(batch *store.Batch, p *Permits, status int) {
-	if l.giveBack(batch, p, p.ops, func(o *op) bool { return o.rule.Refund.Contains(status) }) {
-		l.refusals.forget()
-	}
+	l.giveBackLate(batch, p, p.ops, func(o *op) bool { return o.rule.Refund.Contains(status) })
 }
 
 // Cancel gives back every permit of a request that will not be served.
@@ -113,7 +111,12 @@ func (l *Limiter) Cancel(batch *store.Batch, p *Permits) {
 
 // CancelStage gives back the permits of the current stage.
 func (l *Limiter) CancelStage(batch *store.Batch, p *Permits) {
-	if l.giveBack(batch, p, p.current(), everyOp) {
+	l.giveBackLate(batch, p, p.current(), everyOp)
+}
+
+// giveBackLate is for permits that were held long enough to have caused refusals, which must not be repeated.
+func (l *Limiter) giveBackLate(batch *store.Batch, p *Permits, ops []op, chosen func(*op) bool) {
+	if l.giveBack(batch, p, ops, chosen) {
 		l.refusals.forget()
 	}
 }

@@ -10,19 +10,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/sluice-proxy/sluice/internal/testenv"
 )
 
 func pair(t *testing.T) (near *Conn, far net.Conn) {
 	t.Parallel()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	far, err = net.Dial("tcp", listener.Addr().String())
-	require.NoError(t, err)
-	accepted, err := listener.Accept()
-	require.NoError(t, err)
-	t.Cleanup(func() { _, _ = far.Close(), accepted.Close() })
-	return New(accepted.(Stream)), far
+	accepted, far := testenv.Connect(t)
+	return New(accepted), far
 }
 
 func TestTheDeadlineOfAnEarlierSilenceFailsNoLaterTransfer(t *testing.T) {

@@ -37,15 +37,8 @@ func newRelay(t *testing.T) *relay {
 }
 
 func connect(t *testing.T) (near *socket.Conn, far net.Conn) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	far, err = net.Dial("tcp", listener.Addr().String())
-	require.NoError(t, err)
-	accepted, err := listener.Accept()
-	require.NoError(t, err)
-	t.Cleanup(func() { _, _ = far.Close(), accepted.Close() })
-	near = socket.New(accepted.(socket.Stream))
+	accepted, far := testenv.Connect(t)
+	near = socket.New(accepted)
 	near.ReadTimeout, near.WriteTimeout = testenv.Patience, testenv.Patience
 	return near, far
 }
