@@ -163,9 +163,10 @@ func TestARepeatGetsTheFirstAnswerUntilTheTTLEnds(t *testing.T) {
 func TestAnAttemptThatIsUsedAgainLeavesEarlierRecordsAlone(t *testing.T) {
 	eachStorage(t, func(r *rig) {
 		r.reused = new(Attempt)
-		bodies := map[string]string{"a": "first", "b": strings.Repeat("x", 2*largestInline), "c": "other", "d": ""}
+		bodies := map[string]string{"a": "first", "b": "other", "c": strings.Repeat("x", 2*largestInline), "d": ""}
 		for _, key := range slices.Sorted(maps.Keys(bodies)) {
 			finish(r.begin(call{key: key}), bodies[key])
+			require.LessOrEqual(r, cap(r.reused.answer), largestReused, "a retry may still have a large one")
 		}
 		for key, body := range bodies {
 			_, answer := r.expect(Replayed, call{key: key})
