@@ -22,7 +22,7 @@ var (
 		idempotency.Unknown: message.NewProblem(http.StatusConflict,
 			"The outcome of the first request with this idempotency key is unknown: it may have been carried out, so it is not sent again."),
 		idempotency.NotKept: message.NewProblem(http.StatusConflict,
-			"The first request with this idempotency key reached the API, and its answer was too large to keep."),
+			"The first request with this idempotency key reached the API, and its answer was too large to keep: over max_size, or over the room that was left."),
 		idempotency.Unreadable: message.NewProblem(http.StatusNotAcceptable,
 			"The answer for this idempotency key has a Content-Encoding that this request does not accept. Send the first request's Accept-Encoding."),
 		idempotency.Full:        message.NewProblem(http.StatusServiceUnavailable, "Sluice has no room for another idempotency key right now."),

@@ -23,7 +23,7 @@ var (
 	forgetScript  = store.JoinScript(lua, "common", "forget")
 )
 
-// voidLife outlasts any reservation that is still on its way to Redis.
+// voidLife outlasts any reservation that is still on its way to Redis, and any write that a failover repeats.
 const voidLife = 2 * time.Minute
 
 // redisStorage keeps records in Redis, with ledgers of the bytes that each route and scope has there.
@@ -99,7 +99,8 @@ func (r *redisStorage) runAsOwner(batch *store.Batch, name string, script *store
 
 func (r *redisStorage) forget(batch *store.Batch, id id) error {
 	group := r.groupOf(id)
-	outcome, err := r.store.Run(batch, group, forgetScript.Call(2, r.keyOf("record", group, id), r.keyOf("answer", group, id))).Int()
+	command := forgetScript.Call(2, r.keyOf("record", group, id), r.keyOf("answer", group, id), voidLife.Milliseconds())
+	outcome, err := r.store.Run(batch, group, command).Int()
 	if err != nil {
 		return ErrUnavailable
 	}

@@ -349,6 +349,35 @@ func TestAnAnswerIsRecordedThoughRedisHasLostItsReservation(t *testing.T) {
 	r.expect(Replayed, call{})
 }
 
+func TestAForgottenRecordStaysAwayWhenItIsWrittenAgain(t *testing.T) {
+	r := newRig(t, redistest.Start(t))
+	first := r.begin(call{})
+	asked := first.progress
+	finish(first, "made")
+	require.NoError(t, r.records.Forget([]byte("s"), []byte("k")))
+
+	first.progress = asked // as a failover has it
+	finish(first, "made")
+	require.ErrorIs(t, r.records.Forget([]byte("s"), []byte("k")), ErrNoRecord)
+	finish(r.begin(call{}), "anew")
+	_, answer := r.expect(Replayed, call{})
+	require.Equal(t, "anew", string(answer.Body.Bytes))
+}
+
+func TestARedisThatRunsOutOfMemoryStillRecordsAndReplays(t *testing.T) {
+	r := newRig(t, redistest.Start(t))
+	finish(r.begin(call{key: "known"}), "")
+	answered, lost := r.begin(call{key: "answered"}), r.begin(call{key: "lost"})
+	r.server.Do("del", string(lost.write.key))
+	r.server.Do("config", "set", "maxmemory", 1)
+
+	r.expect(Replayed, call{key: "known"})
+	finish(answered, "")
+	lost.Release(new(store.Batch))
+	r.expect(Full, call{key: "new"})
+	r.expect(Replayed, call{key: "answered"})
+}
+
 func TestWithoutRedisOnlyALocalRouteTakesKeys(t *testing.T) {
 	r := newRig(t, redistest.Start(t))
 	r.server.Stop()

@@ -17,12 +17,17 @@ type Problem struct {
 
 // NewProblem makes a problem. The detail reaches clients, so it must not name internals.
 func NewProblem(status int, detail string) *Problem {
+	type cause struct {
+		Message string `json:"message"`
+	}
 	body, _ := json.Marshal(struct { // strings and an int always encode
 		Type   string `json:"type"`
 		Title  string `json:"title"`
 		Status int    `json:"status"`
 		Detail string `json:"detail"`
-	}{"about:blank", http.StatusText(status), status, detail})
+		// Stripe's library for Node takes any JSON without this member for a success, whatever the status.
+		Error cause `json:"error"`
+	}{"about:blank", http.StatusText(status), status, detail, cause{detail}})
 	return &Problem{Status: status, detail: detail, body: append(body, '\n')}
 }
 

@@ -14,10 +14,12 @@ local function count(ledger, bytes)
   end
 end
 
+-- After a removal a full Redis lets a script go on. These requests have been carried out, and no more are admitted.
+call('ZREM', KEYS[1], '')
 local found, total, skipped = call('MGET', unpack(KEYS, 2, n + 1)), 0, {}
 for i = 1, n do
   local record, final = found[i], ARGV[7 + i]
-  if not record or isPendingFor(record, ownerOf(final)) or byte(record) == VOID then
+  if not record or isPendingFor(record, ownerOf(final)) or isVoidForOthers(record, final) then
     total = total + overhead + #final
     if answer and usage(KEYS[1]) + #answer > ceiling then
       final, skipped[i] = 'N' .. sub(final, 2), true
