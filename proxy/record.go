@@ -3,12 +3,15 @@ package proxy
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"log/slog"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
+	"github.com/sluice-proxy/sluice/internal/accesslog"
 	"github.com/sluice-proxy/sluice/proxy/internal/clientip"
 	"github.com/sluice-proxy/sluice/proxy/internal/trace"
 )
@@ -32,7 +35,7 @@ func (r *request) record() {
 }
 
 // maxRecorded is the most of a client's text that a log line or a span holds. Both wait in queues.
-const maxRecorded = 2 << 10
+const maxRecorded = accesslog.LongestOwnText
 
 func shortened(text []byte) string { return string(text[:min(len(text), maxRecorded)]) }
 
@@ -41,11 +44,25 @@ var pathParameters = regexp.MustCompile(`;[^/]*`)
 // recordedPath leaves out the query and ;parameters, which may hold secrets such as a session's id.
 func (r *request) recordedPath() string {
 	sent, _ := r.in.SplitTarget()
+	if !utf8.Valid(sent) { // JSON would make all such bytes one character.
+		sent = escapeHighBytes(sent)
+	}
 	path := shortened(sent)
 	if strings.Contains(path, ";") {
 		return pathParameters.ReplaceAllLiteralString(path, "")
 	}
 	return path
+}
+
+func escapeHighBytes(path []byte) (escaped []byte) {
+	for _, c := range path[:min(len(path), maxRecorded)] {
+		if c < utf8.RuneSelf {
+			escaped = append(escaped, c)
+		} else {
+			escaped = fmt.Appendf(escaped, "%%%X", c)
+		}
+	}
+	return escaped
 }
 
 // logAccess writes a request's line, whatever the log's level.
@@ -88,8 +105,17 @@ func (r *request) addForReplay(line *slog.Record) {
 	if keys != nil {
 		line.AddAttrs(slog.GroupAttrs("keys", keys...))
 	}
+	if fate := r.ticket.Fate(); fate != "" {
+		line.AddAttrs(slog.String("fate", string(fate)))
+	}
+	if paths := r.ticket.LocatedPaths(); paths != nil {
+		line.AddAttrs(slog.String("locations", shortened([]byte(strings.Join(paths, " ")))))
+	}
 	if r.ticket.CacheRoute() == nil {
 		return
+	}
+	if r.in.Fields.Lists("Cache-Control", "no-cache") {
+		line.AddAttrs(slog.Bool("no_cache", true))
 	}
 	if line.AddAttrs(slog.String("cache_key", r.ticket.CacheKey())); r.ticket.Unstorable() {
 		line.AddAttrs(slog.Bool("unstored", true))

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice-proxy/sluice/internal/jwttest"
+	"github.com/sluice-proxy/sluice/internal/testenv"
 	"github.com/sluice-proxy/sluice/test/internal/sluicetest"
 )
 
@@ -23,6 +24,28 @@ func writeLog(t *testing.T, text string) string {
 	path := filepath.Join(t.TempDir(), "access.log")
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
+}
+
+type replayReport struct {
+	Requests, Unreadable int
+	Limits               []struct {
+		Name    string
+		Judged  bool
+		Refused float64
+	}
+	Caches []struct{ Hits int }
+	Locks  []struct{ Refused int }
+}
+
+// replayOwnLog replays all that a replica has printed, on its own policy.
+func replayOwnLog(t *testing.T, r *sluicetest.Replica, requests int) (report replayReport) {
+	t.Helper()
+	r.AwaitLogs(requests, sluicetest.Log{"msg": "request"})
+	output, code := sluicetest.Run(t, r.Env, "replay", r.PolicyPath, writeLog(t, r.Output()), "--json")
+	require.Zero(t, code, output)
+	require.NoError(t, json.Unmarshal([]byte(output), &report))
+	require.Equal(t, []int{requests, 0}, []int{report.Requests, report.Unreadable})
+	return report
 }
 
 func TestReplayingSluicesLogGivesItsRefusalsAndHits(t *testing.T) {
@@ -66,28 +89,67 @@ func TestReplayingSluicesLogGivesItsRefusalsAndHits(t *testing.T) {
 			r.Do("POST", fmt.Sprint("/chat?team=", n%2, "&used=", random.IntN(90)), fmt.Sprintf(`{"max": %d}`, random.IntN(200)), caller)
 		}
 	}
-	r.AwaitLogs(requests, sluicetest.Log{"msg": "request"})
+	report := replayOwnLog(t, r, requests)
 	require.NotContains(t, strings.ToLower(r.Output()), "secret-")
-
-	output, code := sluicetest.Run(t, r.Env, "replay", r.PolicyPath, writeLog(t, r.Output()), "--json")
-	require.Zero(t, code, output)
-	var report struct {
-		Requests, Unreadable int
-		Limits               []struct {
-			Name    string
-			Judged  bool
-			Refused float64
-		}
-		Caches []struct{ Hits int }
-	}
-	require.NoError(t, json.Unmarshal([]byte(output), &report))
-	assert.Equal(t, []int{requests, 0, 4, hits}, []int{report.Requests, report.Unreadable, len(report.Limits), report.Caches[0].Hits})
+	assert.Equal(t, []int{4, hits}, []int{len(report.Limits), report.Caches[0].Hits})
 	assert.Positive(t, hits)
 	for _, l := range report.Limits {
 		assert.True(t, l.Judged, l.Name)
 		assert.Positive(t, l.Refused, l.Name)
 		assert.InDelta(t, r.Metric("sluice_limit_decisions_total", `decision="refused"`, `limit="`+l.Name+`"`), l.Refused, 0, l.Name)
 	}
+}
+
+func TestReplayFollowsWhatTheUpstreamDid(t *testing.T) {
+	t.Parallel()
+	policy := sluicetest.Routes(`
+- {match: "GET /items/{id}", cache: {ttl: 1h, shared: true, vary: [], client_refresh: true}}
+- {match: GET /shaky, cache: {ttl: 1ms, shared: true, vary: [], stale_if_error: 1h}}
+- {match: POST /jobs, lock: {key: job, lease: 1h}}
+- {match: POST /away, lock: {key: away, lease: 1h}, upstream: "http://`+testenv.FreeAddr(t)+`"}
+- {match: "/names/{name}", limits: [{name: names, rate: 1/h, key: "{name}"}]}`) + "\nlog: {access: true}"
+	upstream := sluicetest.NewUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+		switch w.Header().Set("Location", r.URL.Query().Get("made")); {
+		case r.URL.Path == "/jobs":
+			panic(http.ErrAbortHandler)
+		case r.Header.Get("X-Fail") != "":
+			w.WriteHeader(http.StatusServiceUnavailable)
+		default:
+			answerAsQueried(w, r)
+		}
+	})
+	r := sluicetest.Start(t, policy, sluicetest.Env{"UPSTREAM": upstream.URL})
+
+	requests := 0
+	send := func(method, target string, headers ...string) sluicetest.Answer {
+		requests++
+		return r.Do(method, target, "", headers...)
+	}
+	for i, language := range []string{"da", "fi", "da", "sv"} {
+		require.Equal(t, i == 2, send("GET", "/items/1?Vary=X-Language", "X-Language: "+language).Hit())
+		require.False(t, send("GET", "/items/2", "Cache-Control: no-cache").Hit())
+		require.False(t, send("GET", "/items/3").Hit())
+		send("POST", "/items?made=items/3")
+	}
+	send("GET", "/shaky")
+	shaky := 0
+	sluicetest.Eventually(t, "the entry stood in for an error", func() bool {
+		shaky++
+		return strings.Contains(send("GET", "/shaky", "X-Fail: 1").Header.Get("Cache-Status"), "stale-if-error")
+	})
+	send("POST", "/jobs").Expect(502)
+	send("POST", "/jobs").Expect(409)
+	send("POST", "/away").Expect(502)
+	send("POST", "/away").Expect(502)
+	for _, name := range []string{"\xfe", "\xff"} {
+		r.Raw("GET /names/" + name + " HTTP/1.1\r\nHost: api\r\n\r\n").Expect(200)
+		requests++
+	}
+
+	report := replayOwnLog(t, r, requests)
+	assert.Equal(t, []int{1, shaky}, []int{report.Caches[0].Hits, report.Caches[1].Hits})
+	assert.Equal(t, []int{1, 0}, []int{report.Locks[0].Refused, report.Locks[1].Refused})
+	assert.Zero(t, report.Limits[0].Refused)
 }
 
 func TestTheREADMEShowsWhatReplayPrints(t *testing.T) {
@@ -103,11 +165,15 @@ func TestTheREADMEShowsWhatReplayPrints(t *testing.T) {
 func TestReplayKeepsALogsTextAsText(t *testing.T) {
 	t.Parallel()
 	env := sluicetest.Env{"REDIS_URL": "memory"}
-	output, code := sluicetest.Run(t, env, "replay", "../examples/policy.yaml",
-		writeLog(t, "192.0.2.1 - - [05/Nov/2026:09:00:00 +0000] \"GET /\\x9B2J\\xE2\\x80\\xAE HTTP/1.1\" 200 1\n\x1b[2Jgarbage\n"))
+	log := writeLog(t, "192.0.2.1 - - [05/Nov/2026:09:00:00 +0000] \"GET /\\xC2\\x9B2J\\xE2\\x80\\xAE HTTP/1.1\" 200 1\n\x1b[2Jgarbage\n")
+	output, code := sluicetest.Run(t, env, "replay", "../examples/policy.yaml", log)
 	require.Zero(t, code, output)
 	assert.Contains(t, output, `access.log:2: "\x1b[2Jgarbage"`)
 	assert.NotRegexp(t, `[^\n -~]`, output)
+	output, _ = sluicetest.Run(t, env, "replay", "../examples/policy.yaml", log, "--json")
+	assert.Contains(t, output, `"GET /\u009b2J\u202e"`)
+	output, _ = sluicetest.Run(t, env, "replay", "../examples/policy.yaml", "\x1b[2J.log")
+	assert.Contains(t, output, `\x1b[2J.log`)
 
 	output, code = sluicetest.Run(t, env, "replay", "../examples/policy.yaml", writeLog(t, "garbage\n"))
 	assert.Equal(t, 1, code)

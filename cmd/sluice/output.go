@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 	"unicode"
+	"unicode/utf16"
 
 	"github.com/spf13/pflag"
 )
@@ -25,13 +27,25 @@ func (o *output) addOutputFlag(flags *pflag.FlagSet) {
 // show prints value as JSON, or has describe write it in columns.
 func show[T any](o output, value T, describe func(columns io.Writer)) error {
 	if o.JSON {
-		encoder := json.NewEncoder(os.Stdout)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(value)
+		text, err := json.MarshalIndent(value, "", "  ")
+		if err == nil {
+			_, err = fmt.Println(unprintable.ReplaceAllStringFunc(string(text), escapeInJSON))
+		}
+		return err
 	}
 	columns := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	describe(columns)
 	return columns.Flush()
+}
+
+// unprintable finds what JSON allows in a string, and a terminal may act on: further controls, and marks such as those that turn text around.
+var unprintable = regexp.MustCompile(`[\x7f-\x9f\p{Cf}]`)
+
+func escapeInJSON(text string) (escaped string) {
+	for _, unit := range utf16.Encode([]rune(text)) {
+		escaped += fmt.Sprintf(`\u%04x`, unit)
+	}
+	return escaped
 }
 
 // confirm reports that something has been done.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -52,12 +53,12 @@ func (c *replayCommand) Run() error {
 	}
 	logs, err := accesslog.Open(c.Logs, os.Stdin)
 	if err != nil {
-		return err
+		return printableError(err)
 	}
 	stop := showProgress(logs)
 	report, err := proxy.Replay(config, logs.Entries(), c.ReplayOptions)
 	if stop(); err != nil || logs.Err() != nil {
-		return cmp.Or(err, logs.Err())
+		return printableError(cmp.Or(err, logs.Err()))
 	}
 	summary := logs.Summary()
 	result := replayResult{ReplayReport: report, Formats: summary.Formats, Unreadable: summary.Unreadable, Samples: []unreadableLine{}}
@@ -65,13 +66,16 @@ func (c *replayCommand) Run() error {
 		result.Samples = append(result.Samples, unreadableLine(sample))
 	}
 	if summary.NoRequest > 0 {
-		report.Notes = append(report.Notes, fmt.Sprint(summary.NoRequest, " lines are of connections that sent no request, and are left out"))
+		report.Notes = append(report.Notes, fmt.Sprint(summary.NoRequest, " lines have no request for a path, and are left out"))
 	}
 	if summary.Late > 0 {
 		report.Notes = append(report.Notes, fmt.Sprint(summary.Late, " lines were too far out of order, and are replayed late; give each server's log as a file of its own"))
 	}
 	return show(c.output, result, func(w io.Writer) { describeReplay(w, result) })
 }
+
+// printableError is for an error that may name a file, which a shell's pattern may have found.
+func printableError(err error) error { return errors.New(printable(err.Error())) }
 
 // showProgress draws a bar on standard error, if that is a terminal, until stop is called.
 func showProgress(logs *accesslog.Reader) (stop func()) {

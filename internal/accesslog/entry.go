@@ -50,4 +50,13 @@ type Own struct {
 	// CacheKey is empty if the cache took no part, and Unstored is whether the answer itself forbade storing it.
 	CacheKey string
 	Unstored bool
+	// NoCache is whether the client asked the cache for a new answer.
+	NoCache bool
+	// Fate is what became of the request at the upstream, if the status does not show it.
+	Fate string
+	// Locations are the cached paths that a write's answer named, with a space between them.
+	Locations string
 }
+
+// LongestOwnText is where Sluice's log cuts a path.
+const LongestOwnText = 2 << 10

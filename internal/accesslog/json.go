@@ -65,7 +65,7 @@ func (p *parser) parseJSON(line []byte) kind {
 		// Docker wraps each line of a container.
 		return p.parse(m.bytes("log"))
 	case message.Exists() && message.Str != "request" && m.has("level") &&
-		(m.has("ts") && logger != "" || m.has("ts", "time") && !m.has("method", "status", "request", "url", "uri")):
+		(m.has("ts") && logger != "" || m.has("trace_id") && m.has("error") || m.has("ts", "time") && !m.has("method", "status", "request", "url", "uri")):
 		// The server speaks of itself.
 		return nothing
 	}
@@ -86,7 +86,7 @@ func (p *parser) parseSluice(m members) kind {
 	// The strings are copied so that they do not pin the whole line.
 	text := func(name string) string { return strings.Clone(m.get(name).Str) }
 	e.Own = &Own{Server: text("server"), Outcome: text("outcome"), CacheKey: text("cache_key"), Unstored: m.get("unstored").Bool()}
-	e.Own.OtherMethods = text("other_methods")
+	e.Own.OtherMethods, e.Own.Fate, e.Own.Locations, e.Own.NoCache = text("other_methods"), text("fate"), text("locations"), m.get("no_cache").Bool()
 	if keys := m.get("keys"); keys.IsObject() {
 		e.Own.Keys = map[string]string{}
 		for template, key := range keys.ForEach {

@@ -40,8 +40,9 @@ var formats = []struct{ line, want string }{
 		`Envoy 12:00:10.5 250ms 192.0.2.1 GET "h" "/a?b" 200 5 User-Agent="u"`},
 	{`{"start_time":"2026-03-01T12:00:10.500Z","method":"GET","x-envoy-origin-path":"/a","response_code":"200","bytes_sent":"5","duration":"250","x-forwarded-for":"::1","user-agent":"-",":authority":"h","downstream_remote_address":"[::1]:5"}`,
 		`Envoy 12:00:10.5 250ms ::1 GET "h" "/a" 200 5 X-Forwarded-For="::1"`},
-	{`{"time":"2026-03-01T13:00:10+01:00","level":"INFO","msg":"request","client":"192.0.2.1","method":"GET","host":"h","path":"/a","status":200,"outcome":"miss","duration_us":250000,"server":"s","keys":{"{a.b}":"c"},"cache_key":"ab","unstored":true}`,
-		`Sluice 12:00:09.75 250ms 192.0.2.1 GET "h" "/a" 200 0 {s miss  map[{a.b}:c] ab true}`},
+	{`{"time":"2026-03-01T13:00:10+01:00","level":"INFO","msg":"request","client":"192.0.2.1","method":"GET","host":"h","path":"/a","status":200,"outcome":"miss","duration_us":250000,"server":"s","keys":{"{a.b}":"c"},"cache_key":"ab","unstored":true,"no_cache":true,"fate":"erred","locations":"/b /c"}`,
+		`Sluice 12:00:09.75 250ms 192.0.2.1 GET "h" "/a" 200 0 {s miss  map[{a.b}:c] ab true true erred /b /c}`},
+	{head + ` "GET / HTTP/1.1" 200 5 "-" "-" "unknown, ::1"`, `combined with X-Forwarded-For 12:00:10 -1ns 192.0.2.1 GET "" "/" 200 5 X-Forwarded-For="unknown, ::1"`},
 }
 
 func describe(e *Entry) string {

@@ -15,7 +15,7 @@ func (e *Entry) Weight() int {
 		n += header + len(h.Name) + len(h.Value)
 	}
 	if own := e.Own; own != nil {
-		n += len(own.Server) + len(own.Outcome) + len(own.CacheKey)
+		n += len(own.Server) + len(own.Outcome) + len(own.CacheKey) + len(own.OtherMethods) + len(own.Fate) + len(own.Locations)
 		for template, text := range own.Keys {
 			n += header + len(template) + len(text)
 		}

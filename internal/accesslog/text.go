@@ -110,13 +110,9 @@ func (p *parser) setExtras(extras []byte) {
 	}
 }
 
+// isAddressList goes by the last item, which a proxy has added. A client may have sent anything before it.
 func isAddressList(list []byte) bool {
-	for item := range bytes.SplitSeq(list, []byte(",")) {
-		if !address(bytes.TrimSpace(item)).IsValid() {
-			return false
-		}
-	}
-	return true
+	return address(bytes.TrimSpace(list[bytes.LastIndexByte(list, ',')+1:])).IsValid()
 }
 
 // parseALB reads a line of an Application Load Balancer, after its type.

@@ -150,6 +150,7 @@ func (l *Lookup) draft(answer *message.Response, t metadata, fetched time.Time) 
 		marker.tags = d.tags
 		d.varyMarker, d.key = []stored{{l.key, marker}}, l.keyer.variant(l.rule, l.key, vary, &l.request)
 	}
+	l.filled = d.key
 	d.encoded = encodeHead(&d.metadata, fields, min(len(answer.Body.Bytes), smallBody))
 	d.bodyAt = len(d.encoded)
 	return d

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"encoding/hex"
 	"net/http"
 	"net/netip"
@@ -65,6 +66,8 @@ type lookupState struct {
 
 	// key is the primary key. slot is the key of the request's variant once a vary marker has been found, and until then the same.
 	key, slot key
+	// filled is the key that Fill has chosen for the answer, which may be the first to name a variant.
+	filled key
 	// varyMarker and entry are what was found under them. The entry may have expired.
 	varyMarker, entry *entry
 	// bypass is why the cache takes no part, if it does not.
@@ -134,6 +137,12 @@ func (c *Cache) Ask(l *Lookup, rule *Rule, request Request) {
 // Key describes the request's key, or says why the cache takes no part.
 func (l *Lookup) Key() (key string, fields []string, bypass string) {
 	return hex.EncodeToString(l.key[:]), l.keyer.names(), l.bypass
+}
+
+// EntryKey describes the key of the request's variant, as far as that is known.
+func (l *Lookup) EntryKey() string {
+	k := cmp.Or(l.filled, l.slot, l.key)
+	return hex.EncodeToString(k[:])
 }
 
 // Bypassed reports whether the cache takes no part in the request.

@@ -104,6 +104,6 @@ func (p *plan) eachCacheTag(form policy.Form, visit func(texts [][]byte)) (bypas
 // serveStaleOnError puts an expired entry in place of an error, where the route allows.
 func (t *Ticket) serveStaleOnError() {
 	if t.report.Outcome != Cached && t.lookup.ServeOnError(&t.own, t.answer.Status) {
-		t.answer, t.problem, t.report.Outcome = &t.own, nil, Cached
+		t.answer, t.problem, t.report.Outcome, t.servedOnError = &t.own, nil, Cached, true
 	}
 }

@@ -106,10 +106,44 @@ func (t *Ticket) CacheRoute() *policy.Route {
 	return t.plan.cache.Route
 }
 
-// CacheKey returns that key.
-func (t *Ticket) CacheKey() string {
-	key, _, _ := t.lookup.Key()
-	return key
+// CacheKey returns that key, with what the answer's Vary adds to it.
+func (t *Ticket) CacheKey() string { return t.lookup.EntryKey() }
+
+// Fate is what became of a request at the upstream, where its own answer does not show that.
+type Fate string
+
+// The fates.
+const (
+	NotSent    Fate = "not_sent"
+	Unanswered Fate = "unanswered"
+	// Erred means an error, with or without an answer, that a stale entry has stood in for.
+	Erred Fate = "erred"
+)
+
+// Fate is empty if the upstream gave the request's answer, or was not needed for it.
+func (t *Ticket) Fate() Fate {
+	switch {
+	case t.servedOnError:
+		return Erred
+	case t.report.Outcome != Failed:
+		return ""
+	case t.sent:
+		return Unanswered
+	}
+	return NotSent
+}
+
+// LocatedPaths returns the cached paths that a write has invalidated because its answer named them.
+func (t *Ticket) LocatedPaths() (paths []string) {
+	if !t.heard || !t.wrote() {
+		return nil
+	}
+	for _, field := range [...]string{"Location", "Content-Location"} {
+		if p := &t.plan; len(p.appendWrittenPath(nil, p.pathIn(t.answer, field))) > 0 {
+			paths = append(paths, p.urlIn(t.answer, field).EscapedPath())
+		}
+	}
+	return paths
 }
 
 // Unstorable reports whether the answer could not be stored for a reason other than its status.

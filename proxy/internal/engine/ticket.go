@@ -32,6 +32,7 @@ type progress struct {
 
 	attempt                   *idempotency.Attempt
 	usesCache, missesAhead    bool
+	servedOnError             bool
 	lockPeek                  lock.Peek
 	lock                      *heldLock
 	stream                    *heldStream

@@ -21,8 +21,8 @@ const (
 // Leases is a request's concurrent permits, which renew themselves until they are released.
 // A nil Leases holds none.
 type Leases struct {
-	limiter      *Limiter
-	stopRenewing func()
+	limiter  *Limiter
+	renewals heartbeat.Heartbeat[*Leases]
 
 	mu   sync.Mutex
 	held Permits
@@ -41,7 +41,9 @@ func (l *Limiter) keepLeases(p *Permits) {
 		}
 		if p.Leases == nil {
 			p.Leases = &Leases{limiter: l, renewAt: l.clock.Now().Add(renewEvery), catchUps: l.catchUps()}
-			p.Leases.stopRenewing = heartbeat.Every(l.clock, checkEvery, p.Leases.renewIfDue)
+			if l.redis != nil { // In memory a permit has no lease.
+				p.Leases.renewals.Start(l.clock, checkEvery, p.Leases)
+			}
 		}
 		lease := o.then(renew)
 		lease.key, o.stamp = bytes.Clone(o.key), 0
@@ -58,8 +60,8 @@ func (l *Limiter) catchUps() uint64 {
 	return 0
 }
 
-// renewIfDue also renews after Redis has caught up, since that may have removed these permits along with others of their owner.
-func (l *Leases) renewIfDue() (again bool) {
+// Beat renews the permits when that is due. It also renews after Redis has caught up, since that may have removed these permits along with others of their owner.
+func (l *Leases) Beat() (again bool) {
 	l.mu.Lock()
 	due := !l.limiter.clock.Now().Before(l.renewAt) || l.catchUps != l.limiter.catchUps()
 	l.mu.Unlock()
@@ -83,7 +85,7 @@ func (l *Leases) Release(batch *store.Batch) {
 	if l == nil {
 		return
 	}
-	l.stopRenewing()
+	l.renewals.Stop()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.limiter.giveBack(batch, &l.held, l.held.ops, everyOp)

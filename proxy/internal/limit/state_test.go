@@ -106,7 +106,7 @@ func TestLeasesLastWhileRenewedAndThenExpire(t *testing.T) {
 		w.keepLeases(&permits)
 		leases := permits.Leases
 		if leases != nil {
-			leases.stopRenewing() // the test renews, by its own clock
+			leases.renewals.Stop() // the test renews, by its own clock
 		}
 		return leases
 	}

@@ -17,11 +17,12 @@ const (
 
 // An ask is what one request wants of one key of a limit. Times are in nanoseconds, and the key is a hash.
 type ask struct {
-	of                  *demands
-	key                 uint64
-	at, lasts           int64
-	cost, finalCost     int64
-	concurrent, refused bool
+	of              *demands
+	key             uint64
+	at, lasts       int64
+	cost, finalCost int64
+	// exact is whether the limit gives each permit back on time, however many it has.
+	exact, refused bool
 }
 
 func (a ask) size() int { return int(unsafe.Sizeof(a)) }
@@ -88,7 +89,7 @@ func (d *demand) expire(now int64) {
 
 func (d *demand) add(a *ask) {
 	step := max(a.lasts/100, 1)
-	if d.peak < exactUses || a.concurrent {
+	if d.peak < exactUses || a.exact {
 		d.expire(a.at)
 	} else { // A limit this large gives its permits back up to a step late.
 		d.expire(a.at - step)

@@ -58,11 +58,15 @@ func (l *limitTally) add(number int64, r *request, d limit.Decision) {
 
 // ask returns what a request asks of the key. It counts for one period, or while it is in flight. One that is refunded counts only until it ends.
 func (l *limitTally) ask(r *request, d limit.Decision) ask {
+	concurrent, fixed := d.Rule.Concurrent > 0, d.Rule.Algorithm == policy.Fixed
 	a := ask{
 		of: l.demands, key: xxh3.Hash(d.Key), at: r.Arrived.UnixNano(), lasts: int64(d.Period),
-		cost: d.Cost, finalCost: r.finalCost(d), concurrent: d.Rule.Concurrent > 0, refused: d.Refused,
+		cost: d.Cost, finalCost: r.finalCost(d), exact: concurrent || fixed, refused: d.Refused,
 	}
-	if a.concurrent || d.Rule.Refund.Contains(r.status()) && !r.unanswered() {
+	if fixed { // It counts until its window ends.
+		a.lasts -= a.at % a.lasts
+	}
+	if concurrent || d.Rule.Refund.Contains(r.status()) && !r.unanswered() {
 		a.lasts = int64(max(r.Duration, 0))
 	}
 	return a

@@ -19,7 +19,8 @@ import (
 // planner turns entries into requests that are ready to be admitted.
 type planner struct {
 	Options
-	config *policy.Policy
+	config  *policy.Policy
+	metrics *prometheus.Registry
 	// sites is nil until the first entry has told when the log begins.
 	sites map[string]*site
 	// only is the site for lines that name none, or nil if that is unclear.
@@ -66,8 +67,8 @@ func (p *planner) start(at time.Time) {
 	}
 	clock := newLogClock(at)
 	p.sites = map[string]*site{}
-	log, metrics := slog.New(slog.DiscardHandler), prometheus.NewRegistry()
-	e := engine.New(p.config, engine.Environment{Clock: clock, Log: log, Metrics: metrics, Alarms: bound.NewAlarms(metrics, log)})
+	log := slog.New(slog.DiscardHandler)
+	e := engine.New(p.config, engine.Environment{Clock: clock, Log: log, Metrics: p.metrics, Alarms: bound.NewAlarms(p.metrics, log)})
 	for _, server := range p.config.Servers {
 		s := &site{clock: clock, namesHosts: slices.ContainsFunc(server.Routes, (*policy.Route).NamesHosts)}
 		leaveOutUnjudged(server)
@@ -85,7 +86,7 @@ func (p *planner) start(at time.Time) {
 func leaveOutUnjudged(server *policy.Server) {
 	server.JWT, server.Decide = nil, ""
 	for _, route := range server.Routes {
-		route.Idempotency = nil
+		route.Idempotency, route.StripPrefix = nil, nil // Logged locations have their prefix already.
 		if route.Lock != nil {
 			route.Lock.Wait, route.Lock.Poll = 0, nil
 		}

@@ -7,10 +7,14 @@ import (
 	"github.com/sluice-proxy/sluice/proxy/internal/message"
 )
 
+// maxInFlight bounds the bytes of the requests that have yet to end. That is some 30,000 of a usual size.
+const maxInFlight = 128 << 20
+
 // player admits each request at its time, and plays the upstream.
 type player struct {
 	tally    *tally
 	upstream message.Fields
+	inFlight int // in bytes
 }
 
 // playAll yields what the requests ask of their limits' keys.
@@ -39,16 +43,21 @@ func (p *player) carryOut(r *request) {
 		}
 	case !cached && !r.endMatters(): // No answer could change anything.
 		r.ticket.Allow()
-	case !cached && r.Duration > 0:
+	case !cached && r.Duration > 0 && p.inFlight < maxInFlight:
 		p.send(r.ticket)
+		p.inFlight += r.size()
 		r.site.clock.AfterFunc(r.Duration, func() {
+			p.inFlight -= r.size()
 			r.answer(r.ticket)
 			r.end()
 		})
 		return
 	default: // A fetch ends at once, so the requests that would have shared it are hits.
+		p.tally.doubt(endedEarly, !cached && r.Duration > 0)
 		p.send(r.ticket)
-		r.answer(r.ticket)
+		if r.answer(r.ticket); r.ticket.Fate() == engine.Erred {
+			p.tally.noteServedOnError(r)
+		}
 	}
 	r.end()
 }

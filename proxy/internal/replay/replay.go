@@ -9,6 +9,8 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/sluice-proxy/sluice/internal/accesslog"
 	"github.com/sluice-proxy/sluice/internal/ahead"
 	"github.com/sluice-proxy/sluice/policy"
@@ -27,7 +29,7 @@ func Run(config *policy.Policy, entries iter.Seq[*accesslog.Entry], options Opti
 	if options.Server != "" && config.Server(options.Server) == nil {
 		return nil, errChooseServer(config)
 	}
-	planner, player := &planner{Options: options, config: config}, &player{tally: newTally(config)}
+	planner, player := &planner{Options: options, config: config, metrics: prometheus.NewRegistry()}, &player{tally: newTally(config)}
 	requests := ahead.Of(planner.planAll(entries), (*request).size)
 	for a := range ahead.Of(player.playAll(requests), ask.size) {
 		a.of.add(&a)
@@ -35,6 +37,7 @@ func Run(config *policy.Policy, entries iter.Seq[*accesslog.Entry], options Opti
 	if planner.err != nil {
 		return nil, planner.err
 	}
+	player.tally.noteFullStores(planner.metrics)
 	return player.tally.report(config), nil
 }
 

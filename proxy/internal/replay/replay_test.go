@@ -114,6 +114,44 @@ func TestHitsFollowLifetimesAndWrites(t *testing.T) {
 	assert.True(t, c.UpperBound)
 }
 
+func TestAFixedLimitsPeaksGoByItsWindows(t *testing.T) {
+	t.Parallel()
+	report := run(t, `[{match: /, limits: [{name: a, rate: 2/m, algorithm: fixed}]}]`, "58s 1 GET /", "59s 1 GET /", "60s 1 GET /", "61s 1 GET /")
+	assert.Equal(t, []int64{0, 2}, []int64{report.Limits[0].Refused, report.Limits[0].Fits999})
+}
+
+func TestRunningOutOfRoomIsNoted(t *testing.T) {
+	t.Parallel()
+	config := load(t, `[{match: "GET /{id}", cache: {ttl: 1h, shared: true, vary: []}, limits: [{name: a, rate: 9/h, key: "{id}"}, {name: b, rate: 9000/h}]},
+		{match: "POST /{id}", lock: {key: "{id}"}}]`)
+	config.Memory.Cache, config.Memory.LimitKeys = 64<<10, 100
+	var entries []*accesslog.Entry
+	for i := range 500 {
+		entries = append(entries, logged(fmt.Sprint("0s 1 GET /", i)), logged(fmt.Sprint("0s 1 POST /", i, " 200 1s")))
+	}
+	report, err := Run(config, slices.Values(entries), Options{})
+	require.NoError(t, err)
+	for _, notes := range [][]string{report.Limits[0].Notes, report.Caches[0].Notes, report.Locks[0].Notes} {
+		assert.Contains(t, strings.Join(notes, ""), "ran out of room")
+	}
+	assert.Empty(t, report.Limits[1].Notes)
+}
+
+func TestRequestsInFlightAreBounded(t *testing.T) {
+	t.Parallel()
+	const large, fit = 1 << 20, maxInFlight >> 20
+	agent := []accesslog.Header{{Name: []byte("User-Agent"), Value: make([]byte, large)}}
+	var entries []*accesslog.Entry
+	for _, at := range []string{"0s", "2m"} { // The first lot has ended when the second comes.
+		entry := logged(at + " 1 GET / 200 1m")
+		entry.Headers = agent
+		entries = append(entries, slices.Repeat([]*accesslog.Entry{entry}, fit+5)...)
+	}
+	report, err := Run(load(t, `[{match: /, limits: [{name: a, concurrent: 1000}]}]`), slices.Values(entries), Options{})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"10 requests " + doubtNotes[endedEarly]}, report.Notes)
+}
+
 func TestPeaksCountFinalCosts(t *testing.T) {
 	t.Parallel()
 	entry := logged("0s 1 GET /")

@@ -39,16 +39,26 @@ func newRequest(s *site, entry *accesslog.Entry, host string) *request {
 			r.in.Fields = append(r.in.Fields, message.Field(h))
 		}
 	}
-	if own := entry.Own; own != nil && own.OtherMethods != "" {
+	if entry.Own != nil {
+		r.restoreOwn(entry.Own)
+	}
+	return r
+}
+
+// restoreOwn adds the fields that Sluice's log has summed up.
+func (r *request) restoreOwn(own *accesslog.Own) {
+	if own.OtherMethods != "" {
 		r.in.Fields.AddString("X-HTTP-Method-Override", own.OtherMethods)
 	}
+	if own.NoCache {
+		r.in.Fields.AddString("Cache-Control", "no-cache")
+	}
 	// A logged cache key stands for all that was in it. As credentials, it also takes the address out of the new key.
-	if own := entry.Own; own != nil && own.CacheKey != "" {
-		r.target = append(append(append(r.target[:0], entry.Target...), '?'), own.CacheKey...)
+	if own.CacheKey != "" {
+		r.target = append(append(append(r.target[:0], r.Target...), '?'), own.CacheKey...)
 		r.in.Target = r.target
 		r.in.Fields.AddString("Authorization", own.CacheKey)
 	}
-	return r
 }
 
 func (r *request) end() {
@@ -58,8 +68,8 @@ func (r *request) end() {
 
 // size is about the bytes that a planned request holds.
 func (r *request) size() int {
-	const ticket = 4 << 10
-	return ticket + r.Weight()
+	const ticket, copiesOfTarget = 4 << 10, 6
+	return ticket + r.Weight() + copiesOfTarget*len(r.Target)
 }
 
 func (r *request) forEngine() engine.Request {
@@ -153,7 +163,7 @@ func (r *request) endMatters() bool {
 			return true
 		}
 	}
-	return r.ticket.NeedsAnswer()
+	return r.ticket.NeedsAnswer() || r.Own != nil && r.Own.Locations != ""
 }
 
 // unanswered reports whether the logged status is not the upstream's, as Sluice turned the request away.
@@ -166,17 +176,35 @@ func (r *request) status() int {
 	switch {
 	case r.Status == 0:
 		return message.ErrClientLeft.Status
+	case r.fate() == engine.Erred:
+		return http.StatusServiceUnavailable
 	case r.unanswered(), r.Status < http.StatusOK, r.Status == http.StatusNotModified, r.Status == http.StatusPartialContent:
 		return http.StatusOK
 	}
 	return r.Status
 }
 
+func (r *request) fate() engine.Fate {
+	if r.Own == nil {
+		return ""
+	}
+	return engine.Fate(r.Own.Fate)
+}
+
 // answer plays the upstream. The body has its size, which decides whether it is stored, but takes no memory.
 func (r *request) answer(ticket *engine.Ticket) {
+	if fate := r.fate(); fate == engine.NotSent || fate == engine.Unanswered {
+		ticket.Failed(message.NewProblem(r.status(), ""), fate == engine.Unanswered)
+		return
+	}
 	r.out.Reset(r.status())
 	if r.out.Body.Length = r.Size; r.Own != nil && r.Own.Unstored {
 		r.out.Fields.AddString("Vary", "*")
+	}
+	if r.Own != nil && r.Own.Locations != "" {
+		first, second, _ := strings.Cut(r.Own.Locations, " ")
+		r.out.Fields.AddString("Location", first)
+		r.out.Fields.AddString("Content-Location", second)
 	}
 	_ = ticket.Answered(&r.out) // Only a body can fail.
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/sluice-proxy/sluice/internal/accesslog"
 	"github.com/sluice-proxy/sluice/policy"
 	"github.com/sluice-proxy/sluice/proxy/internal/engine"
 )
@@ -34,6 +35,8 @@ const (
 	needsToken
 	hasIdempotency
 	untoldTag
+	cutPath
+	endedEarly
 )
 
 var doubtNotes = [...]string{
@@ -45,6 +48,8 @@ var doubtNotes = [...]string{
 	needsToken:     "are on routes with require_jwt, which is not judged",
 	hasIdempotency: "are on routes with idempotency, which is not judged",
 	untoldTag:      "invalidate a tag whose value is not logged, so the caches' hits are upper bounds",
+	cutPath:        "have a path that the log has cut short, so they may have met other routes",
+	endedEarly:     "are taken to end at once, as too many others were in flight, so locks and concurrent limits may refuse more",
 }
 
 func newTally(config *policy.Policy) *tally {
@@ -126,6 +131,7 @@ func (t *tally) noteEntry(r *request) {
 	t.doubt(hiddenClient, r.hidesClient())
 	t.doubt(noAddress, !r.Peer.IsValid())
 	t.doubt(otherServer, r.Own != nil && r.Own.Server != r.site.Name)
+	t.doubt(cutPath, r.Own != nil && len(r.Target) >= accesslog.LongestOwnText)
 	t.doubt(noHost, r.site.namesHosts && len(r.in.Host) == 0)
 }
 
@@ -148,12 +154,7 @@ func (t *tally) noteTicket(r *request) []ask {
 		t.asks = append(t.asks, l.ask(r, d))
 	}
 	if route := ticket.LockRoute(); route != nil {
-		lock := t.locks[route]
-		if lock.Requests++; report.Outcome == engine.Refused && report.Refusal.Kind == "lock" {
-			lock.Refused++
-		} else if route.Lock.HoldOn.Contains(r.status()) {
-			lock.note("work that went on after its answer is taken to last the whole lease, as a log has no callbacks or polls")
-		}
+		t.locks[route].add(r, route.Lock)
 	}
 	if route := ticket.CacheRoute(); route != nil && report.Outcome != engine.Refused {
 		t.caches[route].add(r, route.Cache, report.Outcome == engine.Cached)
@@ -182,6 +183,29 @@ func (t *tally) noteRoutes(r *request) {
 	t.doubt(needsToken, token)
 	t.doubt(hasIdempotency, idempotent)
 	t.doubt(untoldTag, tag)
+}
+
+func (l *Lock) add(r *request, settings *policy.Lock) {
+	refused := r.ticket.Report().Refusal.Kind == "lock"
+	if l.Requests++; refused {
+		l.Refused++
+	}
+	switch status := r.status(); {
+	case refused && r.ticket.Answer().Status == http.StatusServiceUnavailable:
+		l.note("it ran out of room, so some of these got 503; raise redis.size, or memory.limit_keys without Redis")
+	case refused:
+	case settings.HoldOn.Contains(status):
+		l.note("work that went on after its answer is taken to last the whole lease, as a log has no callbacks or polls")
+	case r.Own == nil && (status == http.StatusBadGateway || status == http.StatusGatewayTimeout):
+		l.note("a 502 or 504 is taken to free the lock; where the upstream gave no answer, it would last its lease")
+	}
+}
+
+// noteServedOnError counts a hit that has saved no call.
+func (t *tally) noteServedOnError(r *request) {
+	if route := r.ticket.CacheRoute(); route.Cache.TTL != nil {
+		t.caches[route].Hits++
+	}
 }
 
 func (c *Cache) add(r *request, settings *policy.Cache, hit bool) {
