@@ -59,6 +59,7 @@ func userScenarios() (all []scenario) {
 			return fmt.Sprintf("Content-Length: 2\r\nIdempotency-Key: key-%d%s\r\n\r\n{}", user, suffix)
 		}
 	}
+	add("unrecorded", feature{rest: withKey("-" + serialMark), newKeys: true}) // the same requests, on a route without idempotency
 	add("first", feature{Route: records, rest: withKey("-" + serialMark), newKeys: true})
 	add("replay", feature{Route: records, rest: withKey(""), replays: true, warmUp: 2 * time.Second})
 	add("rules", feature{Server: "deny: [" + strings.Join(networks(), ", ") + "]", Route: `request_headers: {set: {X-Client: "{client_ip}"}, remove: [Cookie]}

@@ -22,6 +22,7 @@ type Request struct {
 	Methods    [][]byte
 	Host       []byte
 	Scope, Key []byte
+	Arrived    time.Time
 	// MaxBody bounds what is still to be read of the body, and Inviter is called before any of that is.
 	MaxBody int64
 	Inviter interface{ InviteBody() }

@@ -104,7 +104,7 @@ func (r *redisStorage) commandFor(c *scriptCall) *store.Command {
 	if first.reserves() {
 		c.command = c.reserveCommand(rule, now)
 	} else {
-		c.command = c.finishCommand(rule, now.UnixMilli())
+		c.command = c.finishCommand(rule, now)
 	}
 	return c.command
 }
@@ -128,7 +128,7 @@ func (c *scriptCall) reserveCommand(rule *Rule, now time.Time) *store.Command {
 	return reserveScript.Call(keys, c.args...)
 }
 
-func (c *scriptCall) finishCommand(rule *Rule, now int64) *store.Command {
+func (c *scriptCall) finishCommand(rule *Rule, at time.Time) *store.Command {
 	first, ceiling := c.writes[0], c.share.Ceiling()
 	final := &first.attempt.record
 	var charges []int64
@@ -142,9 +142,9 @@ func (c *scriptCall) finishCommand(rule *Rule, now int64) *store.Command {
 	if final.isApart() {
 		c.args = append(c.args, first.storage.keyOf("answer", first.group, first.attempt.id))
 	}
-	keys, ttl := len(c.args), rule.TTL.Milliseconds()
+	keys, now, ttl := len(c.args), at.UnixMilli(), rule.TTL.Milliseconds()
 	step := max(ttl/ledgerSteps, 1)
-	c.args = append(c.args, len(c.writes), now, ttl, ceiling, (now+ttl)/step*step+step, recordOverhead-headSize, len(charges)/2)
+	c.args = append(c.args, len(c.writes), now, ttl, ceiling, (now+ttl)/step*step+step, recordOverhead-headSize, len(charges)/2, c.mayKeepExpiry(rule, at))
 	c.addValues()
 	for _, n := range charges {
 		c.args = append(c.args, n)
@@ -153,6 +153,15 @@ func (c *scriptCall) finishCommand(rule *Rule, now int64) *store.Command {
 		c.args = append(c.args, final.answer)
 	}
 	return finishScript.Call(keys, c.args...).RetryUntilSent(store.Record, "finish "+string(final.owner[:]))
+}
+
+// mayKeepExpiry reports whether the reservations will all last for the ttl from now, and for at most a hundredth more.
+// Leaving their expiry as it is saves Redis a tenth of its work.
+func (c *scriptCall) mayKeepExpiry(rule *Rule, now time.Time) bool {
+	spare := rule.pendingLife() - rule.TTL
+	return spare <= rule.TTL/100 && !slices.ContainsFunc(c.writes, func(w *write) bool {
+		return now.Sub(w.attempt.request.Arrived) >= lease || w.attempt.record.isApart()
+	})
 }
 
 func (c *scriptCall) addValues() {
@@ -179,19 +188,26 @@ func (c *scriptCall) readReservations() {
 	if errors.Is(err, store.ErrUnavailable) { // It was never sent.
 		return
 	}
-	for i, w := range c.writes {
-		if a := w.attempt; len(replies) < len(c.writes) {
-			a.err = errUncertain
-		} else if text, found := replies[i].(string); found {
-			if a.found, a.err = decodeRecord(message.Bytes(text)), nil; a.found == nil { // Whatever it is, it may stand for a request.
-				a.found = &record{state: unknown, request: a.record.request}
-			}
-		} else if a.err = nil; replies[i] == int64(0) {
-			a.err = errFull
-		}
+	outcome := errUncertain
+	if len(replies)%2 == 1 {
+		outcome = nil
 	}
-	if len(replies) > len(c.writes) {
-		used, _ := replies[len(c.writes)].(int64)
+	for _, w := range c.writes {
+		w.attempt.err = outcome
+	}
+	if outcome != nil {
+		return
+	}
+	if used, _ := replies[0].(int64); used >= 0 {
 		c.share.Note(used, c.writes[0].attempt.rule.TTL)
+	}
+	for pair := range slices.Chunk(replies[1:], 2) {
+		index, _ := pair[0].(int64)
+		a := c.writes[index-1].attempt
+		if text, isRecord := pair[1].(string); !isRecord {
+			a.err = errFull
+		} else if a.found = decodeRecord(message.Bytes(text)); a.found == nil { // Whatever it is, it may stand for a request.
+			a.found = &record{state: unknown, request: a.record.request}
+		}
 	}
 }

@@ -29,7 +29,7 @@ import (
 
 const testRoom = 2 << 20
 
-// rig has records with a ttl of an hour on two routes. Its clock fires no heartbeat, so a test renews by hand.
+// rig has records with a ttl of an hour on two routes, and of a day on a third. Its clock fires no heartbeat, so a test renews by hand.
 type rig struct {
 	*testing.T
 	records *Records
@@ -53,7 +53,8 @@ func newRig(t *testing.T, server *redistest.Server) *rig {
 	t.Helper()
 	t.Parallel()
 	config, err := policy.Parse("test.yaml", []byte(`servers: {api: {listen: ":80", upstream: "http://api", routes: [
-		{match: /a, idempotency: {scope: "{host}", ttl: 1h, max_size: 256KiB}}, {match: /b, idempotency: {scope: all, ttl: 1h, on_failure: local}}]}}`), nil)
+		{match: /a, idempotency: {scope: "{host}", ttl: 1h, max_size: 256KiB}}, {match: /b, idempotency: {scope: all, ttl: 1h, on_failure: local}},
+		{match: /c, idempotency: {scope: all, ttl: 24h}}]}}`), nil)
 	require.NoError(t, err)
 	r := &rig{T: t, server: server, clock: clockwork.NewFakeClock()}
 	env := Environment{MemorySize: testRoom, Bodies: budget.New(1 << 20), Clock: noHeartbeats{r.clock}, Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry()}
@@ -99,7 +100,8 @@ func (r *rig) ask(c call) *Attempt {
 	}
 	a, batch := cmp.Or(r.reused, new(Attempt)), new(store.Batch)
 	r.records.Ask(a, batch, r.rules[c.route], Request{
-		Request: in, Scope: []byte("s" + c.scope), Key: []byte("k" + c.key), MaxBody: 1 << 30, Inviter: noInvitation{}, Client: message.Nobody{},
+		Request: in, Scope: []byte("s" + c.scope), Key: []byte("k" + c.key), Arrived: r.clock.Now(),
+		MaxBody: 1 << 30, Inviter: noInvitation{}, Client: message.Nobody{},
 	})
 	batch.Wait()
 	return a
@@ -157,6 +159,24 @@ func TestARepeatGetsTheFirstAnswerUntilTheTTLEnds(t *testing.T) {
 			r.pass(time.Minute)
 		}
 		require.Zero(r, r.records.bodies.Used())
+	})
+}
+
+func TestALongTTLCountsFromTheAnswerAndRunsOverByLittle(t *testing.T) {
+	eachStorage(t, func(r *rig) {
+		const ttl = 24 * time.Hour
+		for _, took := range []time.Duration{0, 10 * time.Minute} { // with no renewal
+			for _, size := range []int{1, 2 * largestInline} {
+				c := call{route: 2, key: fmt.Sprint(took, size)}
+				first := r.begin(c)
+				r.pass(took)
+				finish(first, strings.Repeat("x", size))
+				r.pass(ttl - time.Minute)
+				r.expect(Replayed, c)
+				r.pass(time.Minute + ttl/100)
+				r.begin(c)
+			}
+		}
 	})
 }
 

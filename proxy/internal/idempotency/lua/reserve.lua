@@ -1,29 +1,32 @@
 -- Further ARGV: the pending records.
--- Returns for each 1 if it is reserved, 0 if there is no room, or the record that is there. Last come the route's bytes, if they were counted.
+-- Returns the route's bytes, or -1 if they were not counted. Then come, for each key that is not reserved,
+-- its index and the record that is there, or 0 if there is no room.
 local used, out_of_memory = ceiling and usage(KEYS[1]), false
-local replies, pcall, type = {}, redis.pcall, type
-for i = 1, n do
-  local key, pending = KEYS[1 + i], ARGV[4 + i]
-  local record
-  if not (used or out_of_memory) then
-    record = pcall('SET', key, pending, 'NX', 'GET', 'PX', life)
-    -- A full Redis refuses that even for a known key, which must still be replayed.
-    out_of_memory = type(record) == 'table' and (record.err:find('OOM') or error(record))
-  end
-  local only_read = used or out_of_memory
-  if only_read then
+local replies, pcall = { used or -1 }, redis.pcall
+
+-- Returns what is in a reservation's way, or nothing once it is written.
+local function reserve(i, record)
+  local key, pending, scope = KEYS[1 + i], ARGV[4 + i], KEYS[1 + n + i]
+  -- A full Redis refuses a SET even for a known key, which must still be replayed.
+  out_of_memory = out_of_memory or type(record) == 'table' and (record.err:find('OOM') or error(record))
+  if used or out_of_memory then
     record = call('GET', key)
   end
-  if not (record or only_read) then
-    replies[i] = 1
-  elseif record and not isVoidForOthers(record, pending) then
-    replies[i] = byte(record) == PENDING and not inFlight(key, record) and 'U' .. sub(record, 2) or record
-  elseif out_of_memory or used and (used >= ceiling or KEYS[1 + n + i] and usage(KEYS[1 + n + i]) >= ceiling - used) then
-    replies[i] = 0
-  else
-    call('SET', key, pending, 'PX', life)
-    replies[i] = 1
+  if record and not isVoidForOthers(record, pending) then
+    return byte(record) == PENDING and not inFlight(key, record) and 'U' .. sub(record, 2) or record
+  elseif out_of_memory or used and (used >= ceiling or scope and usage(scope) >= ceiling - used) then
+    return 0
+  end
+  call('SET', key, pending, 'PX', life)
+end
+
+for i = 1, n do
+  -- Where no room has to be counted, this is all that a new key takes.
+  local record = used or pcall('SET', KEYS[1 + i], ARGV[4 + i], 'NX', 'GET', 'PX', life)
+  local obstacle = record and reserve(i, record)
+  if obstacle then
+    local last = #replies
+    replies[last + 1], replies[last + 2] = i, obstacle
   end
 end
-replies[n + 1] = used or nil
 return replies
