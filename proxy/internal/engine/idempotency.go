@@ -71,7 +71,10 @@ func (p *plan) planRecord() (problem *message.Problem) {
 // askRecord adds the key's reservation to the batch, unless that has been done.
 func (t *Ticket) askRecord() {
 	if p := &t.plan; p.record.Match != nil && t.attempt == nil {
-		t.attempt = &t.spareAttempt
+		if t.spareAttempt == nil {
+			t.spareAttempt = new(idempotency.Attempt)
+		}
+		t.attempt = t.spareAttempt
 		t.engine.Records.Ask(t.attempt, &t.batch, p.site.rulesOf(p.record.Match).idempotency, idempotency.Request{
 			Request: p.Request.Request, Methods: p.methods, Host: p.host, Scope: p.record.scope, Key: p.record.key, Arrived: p.arrived,
 			MaxBody: p.forwarding.MaxBody, Inviter: p, Client: p.Client,

@@ -20,8 +20,8 @@ type Ticket struct {
 	// The rest keeps its memory from request to request.
 	batch  store.Batch
 	lookup cache.Lookup
-	// spareAttempt is what attempt points to, if the request has an idempotency key.
-	spareAttempt idempotency.Attempt
+	// spareAttempt is made for the ticket's first request with an idempotency key.
+	spareAttempt *idempotency.Attempt
 	// own is an answer that Sluice makes: a refusal, a hit or a replay.
 	own message.Response
 }
