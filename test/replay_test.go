@@ -123,6 +123,7 @@ func TestReplayFollowsWhatTheUpstreamDid(t *testing.T) {
 	requests := 0
 	send := func(method, target string, headers ...string) sluicetest.Answer {
 		requests++
+		defer r.AwaitLogs(requests, sluicetest.Log{"msg": "request"}) // so that no two overlap in the log
 		return r.Do(method, target, "", headers...)
 	}
 	for i, language := range []string{"da", "fi", "da", "sv"} {
@@ -132,11 +133,8 @@ func TestReplayFollowsWhatTheUpstreamDid(t *testing.T) {
 		send("POST", "/items?made=items/3")
 	}
 	send("GET", "/shaky")
-	shaky := 0
-	sluicetest.Eventually(t, "the entry stood in for an error", func() bool {
-		shaky++
-		return strings.Contains(send("GET", "/shaky", "X-Fail: 1").Header.Get("Cache-Status"), "stale-if-error")
-	})
+	time.Sleep(2 * time.Millisecond) // The entry has then expired, however slow the machine is.
+	require.Contains(t, send("GET", "/shaky", "X-Fail: 1").Header.Get("Cache-Status"), "stale-if-error")
 	send("POST", "/jobs").Expect(502)
 	send("POST", "/jobs").Expect(409)
 	send("POST", "/away").Expect(502)
@@ -147,7 +145,7 @@ func TestReplayFollowsWhatTheUpstreamDid(t *testing.T) {
 	}
 
 	report := replayOwnLog(t, r, requests)
-	assert.Equal(t, []int{1, shaky}, []int{report.Caches[0].Hits, report.Caches[1].Hits})
+	assert.Equal(t, []int{1, 1}, []int{report.Caches[0].Hits, report.Caches[1].Hits})
 	assert.Equal(t, []int{1, 0}, []int{report.Locks[0].Refused, report.Locks[1].Refused})
 	assert.Zero(t, report.Limits[0].Refused)
 }
